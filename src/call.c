@@ -1,0 +1,106 @@
+/*
+ * call.c
+ *		Reading a SQL function's arguments, and returning its rows.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/tuplestore.h"
+
+#include "call.h"
+
+static bool no_nulls[FUNC_MAX_ARGS];
+
+int64
+arg_int(FunctionCallInfo fcinfo, int argno, const char *name, int64 min,
+		int64 max)
+{
+	int64 value = PG_ARGISNULL(argno) ? 0 : PG_GETARG_INT64(argno);
+
+	if (PG_ARGISNULL(argno) || value < min || value > max)
+		ereport(ERROR,
+				PG_ARGISNULL(argno) ?
+					(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					 errmsg("%s must not be null", name)) :
+					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					 errmsg("%lld is out of range for %s", (long long) value,
+							name)),
+				errhint("Valid values are between %lld and %lld.",
+						(long long) min, (long long) max));
+	return value;
+}
+
+int
+arg_choice(FunctionCallInfo fcinfo, int argno, const char *name,
+		   const char *const *choices)
+{
+	char *given = NULL;
+	StringInfoData valid;
+
+	if (!PG_ARGISNULL(argno))
+	{
+		given = TextDatumGetCString(
+			DirectFunctionCall1(btrim1, PG_GETARG_DATUM(argno)));
+
+		for (int i = 0; choices[i] != NULL; i++)
+			if (pg_strcasecmp(given, choices[i]) == 0)
+				return i;
+	}
+
+	initStringInfo(&valid);
+	for (int i = 0; choices[i] != NULL; i++)
+		appendStringInfo(&valid, "%s%s", i > 0 ? ", " : "", choices[i]);
+
+	ereport(ERROR,
+			given == NULL ? (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+							 errmsg("%s must not be null", name)) :
+							(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							 errmsg("unknown %s \"%s\"", name, given)),
+			errhint("Valid values are: %s.", valid.data));
+	pg_unreachable();
+}
+
+static TupleDesc
+row_type(FunctionCallInfo fcinfo)
+{
+	TupleDesc desc;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return BlessTupleDesc(desc);
+}
+
+Datum
+one_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+{
+	return HeapTupleGetDatum(
+		heap_form_tuple(row_type(fcinfo), values, nulls ? nulls : no_nulls));
+}
+
+/* InitMaterializedSRF() would do, but 14 lacks it. */
+void
+begin_rows(FunctionCallInfo fcinfo)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	MemoryContext caller;
+
+	if (set == NULL || (set->allowedModes & SFRM_Materialize) == 0)
+		elog(ERROR, "function must be called where a set is accepted");
+
+	caller = MemoryContextSwitchTo(set->econtext->ecxt_per_query_memory);
+	set->returnMode = SFRM_Materialize;
+	set->setDesc = row_type(fcinfo);
+	set->setResult = tuplestore_begin_heap(true, false, work_mem);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+add_row(FunctionCallInfo fcinfo, Datum *values)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	tuplestore_putvalues(set->setResult, set->setDesc, values, no_nulls);
+}

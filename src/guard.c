@@ -1,0 +1,110 @@
+/*
+ * guard.c
+ *		Running a benchmark so that, however it ends, it leaves nothing.
+ *
+ * The server's own subtransaction abort releases pins and locks.  What it
+ * does not know of, such as scratch pages, is undone by callbacks on a memory
+ * context below the subtransaction's.  Those run on backend exit too, which a
+ * PG_FINALLY block would not.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "storage/lock.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+
+#include "guard.h"
+#include "pages.h"
+
+#define MAX_ATTEMPTS 5
+
+/* "pinb", "ench" */
+#define LOCK_KEY_1 0x70696E62
+#define LOCK_KEY_2 0x656E6368
+
+static MemoryContext guard_context;
+
+void
+on_guard_exit(void (*cleanup)(void *arg), void *arg)
+{
+	MemoryContextCallback *callback =
+		MemoryContextAlloc(guard_context, sizeof(MemoryContextCallback));
+
+	callback->func = cleanup;
+	callback->arg = arg;
+	MemoryContextRegisterResetCallback(guard_context, callback);
+}
+
+static void
+release_turn(void *tag)
+{
+	LockRelease(tag, ExclusiveLock, true);
+}
+
+/*
+ * Runs take turns, so that together they hold no more of the pool than one
+ * may, and do not disturb each other's figures.  The tag names no database,
+ * so it is the same in all.  It is a session lock because it must outlast the
+ * abort, until the scratch pages are dropped.
+ */
+static void
+wait_for_turn(void)
+{
+	LOCKTAG *tag = palloc(sizeof(LOCKTAG));
+
+	SET_LOCKTAG_ADVISORY(*tag, InvalidOid, LOCK_KEY_1, LOCK_KEY_2, 2);
+	(void) LockAcquire(tag, ExclusiveLock, true, false);
+	on_guard_exit(release_turn, tag);
+}
+
+/* Returns false if a scratch page was evicted. */
+static bool
+attempt(void (*body)(void *arg), void *arg)
+{
+	MemoryContext caller_context = CurrentMemoryContext;
+	ResourceOwner caller_owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	PG_TRY();
+	{
+		guard_context = AllocSetContextCreate(
+			CurTransactionContext, "pin_bench", ALLOCSET_DEFAULT_SIZES);
+		MemoryContextSwitchTo(guard_context);
+
+		wait_for_turn();
+		body(arg);
+
+		MemoryContextSwitchTo(caller_context);
+		MemoryContextDelete(guard_context);
+
+		/* Committing makes the server warn of any pin that the body leaked. */
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller_context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+
+	MemoryContextSwitchTo(caller_context);
+	CurrentResourceOwner = caller_owner;
+
+	if (error != NULL && !is_scratch_page_lost(error))
+		ReThrowError(error);
+	return error == NULL;
+}
+
+void
+run_guarded(void (*body)(void *arg), void *arg)
+{
+	for (int i = 0; i < MAX_ATTEMPTS; i++)
+		if (attempt(body, arg))
+			return;
+
+	report_pages_evicted();
+}

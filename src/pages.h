@@ -1,0 +1,48 @@
+/*
+ * pages.h
+ *		The pages that a benchmark pins: scratch ones, or a relation's.
+ *
+ * Use these inside run_guarded(), which closes and drops what they open.
+ */
+#ifndef PIN_BENCH_PAGES_H
+#define PIN_BENCH_PAGES_H
+
+#include "storage/block.h"
+#include "storage/buf.h"
+#include "utils/relcache.h"
+
+typedef struct CachedPage
+{
+	BlockNumber block;
+	Buffer buffer; /* where it was when last seen; not pinned */
+} CachedPage;
+
+typedef struct PageSource
+{
+	Relation rel;
+	bool scratch;
+	bool local;	  /* in temporary buffers */
+	int capacity; /* the most pages that a run may use */
+} PageSource;
+
+/* InvalidOid asks for scratch pages, which must never be dirtied. */
+extern PageSource *pages_open(Oid relid, bool local);
+
+/* Raises an error if the source cannot supply so many pages. */
+extern void pages_require(const PageSource *source, int64 count);
+
+/*
+ * Bring "count" pages into buffers whose numbers are a multiple of "stride"
+ * apart.  That uses count * stride of the capacity.
+ */
+extern CachedPage *pages_load(const PageSource *source, int count, int stride,
+							  uint32 seed);
+
+/* Bring back any of them that was evicted. */
+extern void pages_reload(const PageSource *source, CachedPage *pages,
+						 int count);
+
+extern bool is_scratch_page_lost(const ErrorData *error);
+extern void report_pages_evicted(void);
+
+#endif /* PIN_BENCH_PAGES_H */
