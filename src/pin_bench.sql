@@ -16,7 +16,7 @@ CREATE FUNCTION pin_bench(
 	seed bigint DEFAULT 0,
 	ops bigint DEFAULT 1024,
 	pressure bigint DEFAULT 0,
-	samples bigint DEFAULT 51,
+	samples bigint DEFAULT 31,
 	OUT pins integer,
 	OUT pattern text,
 	OUT layer text,
@@ -40,7 +40,7 @@ CREATE FUNCTION pin_bench_samples(
 	seed bigint DEFAULT 0,
 	ops bigint DEFAULT 1024,
 	pressure bigint DEFAULT 0,
-	samples bigint DEFAULT 51)
+	samples bigint DEFAULT 31)
 RETURNS TABLE (
 	pins integer,
 	pattern text,

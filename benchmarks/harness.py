@@ -1,0 +1,48 @@
+"""What the benchmarks share: running the driver, and a busy machine."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from pin_bench.servers.host import die_with_parent
+
+DRIVER = [sys.executable, str(Path(__file__).resolve().parents[1] / "scripts/run_bench.py")]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # the largest resident size of the driver's own process
+
+
+def run_driver(*arguments: object) -> Cost:
+    """Run the command line as a user would, with its output hidden."""
+    began = time.monotonic()
+    peak = 0
+    with subprocess.Popen(
+        [*DRIVER, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as driver:
+        # getrusage() would count the servers too.
+        while driver.poll() is None:
+            status = Path(f"/proc/{driver.pid}/status").read_text().partition("VmHWM:")[2]
+            peak = max(peak, int(status.split()[0]) if status else 0)
+            time.sleep(0.2 if time.monotonic() - began > 1 else 0.005)
+    if driver.returncode != os.EX_OK:
+        sys.exit(f"the driver failed on: {' '.join(map(str, arguments))}")
+    return Cost(time.monotonic() - began, peak / 1024)
+
+
+@contextmanager
+def busy_loops(count: int) -> Iterator[None]:
+    command = ["sh", "-c", "while :; do :; done"]
+    loops = [subprocess.Popen(command, preexec_fn=die_with_parent) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()

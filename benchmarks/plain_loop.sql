@@ -1,0 +1,2 @@
+CREATE FUNCTION plain_loop(regclass, pins integer, pages integer, ops integer) RETURNS float8
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

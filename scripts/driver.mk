@@ -1,0 +1,36 @@
+# The driver's goals.  Each installs what it needs into .venv and the cache.
+
+PYTHON ?= python3
+BIN = .venv/bin
+C_FILES = $(shell find src benchmarks scripts/tests -name '*.[ch]')
+
+.PHONY: $(DRIVER_GOALS)
+
+venv: .venv/installed
+
+bench: .venv/installed
+	$(BIN)/python scripts/run_bench.py
+
+test: lint
+	$(BIN)/python -m pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/python scripts/tests/tidy.py $(filter %.c,$(C_FILES))
+
+format: .venv/installed-dev
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+	$(BIN)/clang-format -i $(C_FILES)
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

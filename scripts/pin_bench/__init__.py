@@ -1,0 +1,1 @@
+"""The driver: measures servers through the pin_bench extension, and reports."""

@@ -1,0 +1,15 @@
+"""Redraw a result folder's tables, plots and report, with no server."""
+
+import argparse
+from pathlib import Path
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR")
+
+
+def run(args: argparse.Namespace) -> int:
+    from pin_bench import store
+    from pin_bench.output.report import present
+
+    return present(args.folder, store.load(args.folder))

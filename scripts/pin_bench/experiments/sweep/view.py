@@ -1,0 +1,192 @@
+"""A sweep's table, findings and plots."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pin_bench.experiments.sweep import FEW_PINS, LAYERS, PATTERNS, SHAPES, analysis
+from pin_bench.output import plots, text
+from pin_bench.output.page import Page
+from pin_bench.results import Results
+
+NS_LABEL = "ns for a pin and a release"
+SHAPE_TITLES = {
+    "window": "window: N stay held; release one, pin one",
+    "batch": "batch: pin N, then release N",
+}
+PART_LABELS = {
+    "empty": "the loop",
+    "mapping": "mapping lookup",
+    "resowner": "ResourceOwner",
+    "refcount": "refcount lookup",
+    "remainder": "remainder, by subtraction: refcount insertion and deletion, buffer header, calls",
+}
+LAYER_COLOURS = dict(zip(LAYERS, [*plots.PALETTE[:8], "#bbbbbb"], strict=True))
+BYPASS = (
+    "This server's pins bypass the ResourceOwner, so its cost is no part of theirs: only the "
+    "total is shown, and nothing is subtracted."
+)
+
+
+def _present(table: pd.DataFrame, column: str, order: tuple[str, ...]) -> list[str]:
+    return [name for name in order if name in set(table[column])]
+
+
+def _lead(results: Results) -> tuple[str, str, str]:
+    """The layer, pattern and shape that the findings speak of."""
+    table = results.table
+    for column, order in (("layer", LAYERS), ("pattern", PATTERNS), ("shape", SHAPES)):
+        table = table[table[column] == _present(table, column, order)[0]]
+    return table["layer"].iloc[0], table["pattern"].iloc[0], table["shape"].iloc[0]
+
+
+def _by_pattern(results: Results, table: pd.DataFrame, title: str) -> Figure:
+    shapes = _present(table, "shape", SHAPES)
+    figure, panels = plots.new_figure(results, title, len(shapes))
+    for axes, shape in zip(panels, shapes, strict=True):
+        rows = table[table["shape"] == shape]
+        for pattern in _present(rows, "pattern", PATTERNS):
+            colour = plots.colour(PATTERNS.index(pattern))
+            plots.curve(axes, rows[rows["pattern"] == pattern], "pins", pattern, colour)
+        axes.set_title(SHAPE_TITLES[shape])
+        plots.count_axis(axes, list(table["pins"]), "pins held")
+    plots.from_zero(panels, NS_LABEL)
+    plots.legend(figure)
+    return figure
+
+
+def _mark_cliffs(axes: Axes, cliffs: list[analysis.Cliff]) -> None:
+    for index, cliff in enumerate(cliff for cliff in cliffs if cliff.cause):
+        axes.axvline(cliff.before, color=plots.GREY, linewidth=0.8, linestyle=":")
+        axes.annotate(
+            f"{cliff.cause} full at {cliff.before}",
+            (cliff.before, 0.97 - 0.06 * index),
+            xycoords=("data", "axes fraction"),
+            xytext=(3, 0),
+            textcoords="offset points",
+            va="top",
+            size=8,
+            color=plots.GREY,
+        )
+
+
+def _breakdown_plot(results: Results, parts: pd.DataFrame, pattern: str, shape: str) -> Figure:
+    figure, (axes,) = plots.new_figure(results, f"Where a pin's time goes ({pattern}, {shape})")
+    heights = parts.pivot(index="pins", columns="part", values="ns_per_op")
+    names = [f"{pins:,}" for pins in heights.index]
+    base = pd.Series(0.0, heights.index)
+    for part in _present(parts, "part", tuple(PART_LABELS)):
+        colour = LAYER_COLOURS.get(part, LAYER_COLOURS["read"])
+        bars = axes.bar(names, heights[part], 0.6, base, color=colour, label=PART_LABELS[part])
+        tall = heights[part] > 0.045 * heights.sum(axis="columns").max()
+        labels = [f"{ns:.0f}" if fits else "" for ns, fits in zip(heights[part], tall, strict=True)]
+        axes.bar_label(bars, labels, label_type="center", color="white", size=8)
+        base += heights[part]
+
+    plots.from_zero([axes], NS_LABEL)
+    rest = parts[parts["part"] == "remainder"].set_index("pins")
+    under = base - rest["ns_per_op"]
+    axes.vlines(names, under + rest["ns_low"], under + rest["ns_high"], color="black", linewidth=1)
+    axes.set_xlabel("pins held")
+    axes.grid(axis="x", visible=False)
+    plots.legend(figure)
+    return figure
+
+
+def _layers_plot(results: Results, pattern: str, shape: str) -> Figure:
+    figure, (axes,) = plots.new_figure(results, f"Each layer alone ({pattern}, {shape})")
+    for layer in LAYERS:
+        if len(points := analysis.curve(results, layer, pattern, shape)):
+            plots.curve(axes, points, "pins", layer, LAYER_COLOURS[layer])
+    plots.count_axis(axes, list(results.table["pins"]), "pins held")
+    plots.from_zero([axes], "ns for an op")
+    plots.legend(figure, columns=len(LAYERS))
+    return figure
+
+
+def _add_plots(results: Results, page: Page) -> None:
+    table = results.table
+    _, pattern, shape = _lead(results)
+    read, owner = (table[table["layer"] == layer] for layer in ("read", "resowner"))
+
+    if len(read):
+        figure = page.figures["cost"] = _by_pattern(results, read, "What a buffer pin costs")
+        _mark_cliffs(figure.axes[0], analysis.cliffs(results, pattern, shape))
+    if len(owner):
+        page.figures["resowner"] = _by_pattern(results, owner, "The ResourceOwner alone")
+    if analysis.uses_resowner(results) and len(rest := analysis.without_resowner(results)):
+        title = "A pin with the ResourceOwner subtracted"
+        page.figures["subtracted"] = _by_pattern(results, rest, title)
+        page.tables["subtracted.csv"] = rest
+    if len(parts := analysis.breakdown(results)):
+        page.tables["breakdown.csv"] = parts
+        parts = parts[(parts["pattern"] == pattern) & (parts["shape"] == shape)]
+        if len(parts):
+            page.figures["breakdown"] = _breakdown_plot(results, parts, pattern, shape)
+    if set(table["layer"]) - {"read", "resowner"}:
+        page.figures["layers"] = _layers_plot(results, pattern, shape)
+
+
+def _findings(results: Results) -> list[str]:
+    layer, pattern, shape = _lead(results)
+    lead = analysis.curve(results, layer, pattern, shape)
+    few, many = lead["pins"].min(), 100 if 100 in lead.index else lead["pins"].max()
+
+    def cost(pins: int) -> str:
+        value, low, high = (lead[name][pins] for name in ("ns_per_op", "ns_low", "ns_high"))
+        return f"{text.with_interval(value, low, high, 'ns')} at {text.counted(pins, 'pin')}"
+
+    what = "A pin and its release cost" if layer == "read" else f"Layer {layer} costs"
+    finding = f"{what} {cost(few)}"
+    if many != few:
+        growth = lead["ns_per_op"][many] / lead["ns_per_op"][few]
+        finding += f" and {cost(many)}, {growth:.2f} times as much"
+    findings = [f"{finding} ({pattern}, {shape})."]
+
+    if pressure := lead["pressure"].iloc[0]:
+        findings.append(f"Each figure includes reading {pressure:,} bytes; `empty` is that alone.")
+    if layer != "read":
+        return findings
+
+    cliffs = analysis.cliffs(results, pattern, shape)
+    for cliff in cliffs:
+        cause = f", where the {cliff.cause} overflows" if cliff.cause else ""
+        findings.append(
+            f"Cliff: up {cliff.rise - 1:.0%} between {cliff.before} and {cliff.after} pins{cause}."
+        )
+    if not cliffs and many != few:
+        findings.append("No cliff stands out from the noise at these counts.")
+
+    owner = analysis.curve(results, "resowner", pattern, shape)["ns_per_op"]
+    if not analysis.uses_resowner(results):
+        findings.append(BYPASS)
+    elif shares := [
+        f"{owner[pins] / lead['ns_per_op'][pins]:.0%} at {text.counted(pins, 'pin')}"
+        for pins in dict.fromkeys((few, many))
+        if pins in owner.index
+    ]:
+        findings.append(f"The ResourceOwner's share is {' and '.join(shares)}.")
+    return findings
+
+
+def _short_table(results: Results) -> str:
+    layer, pattern, shape = _lead(results)
+    curves = {name: analysis.curve(results, layer, name, shape) for name in PATTERNS}
+    curves |= {
+        name: analysis.curve(results, name, pattern, shape)
+        for name in ("resowner", "mapping", "refcount", "empty")
+        if name != layer
+    }
+    times = pd.DataFrame({name: c["ns_per_op"] for name, c in curves.items() if len(c)})
+    if len(times) > 2 * len(FEW_PINS) and set(FEW_PINS) & set(times.index):
+        times = times[times.index.isin(FEW_PINS)]
+    rows = [[pins, *map(text.figure, values)] for pins, *values in times.itertuples()]
+    others = f"; other layers, {pattern}" if set(times.columns) - set(PATTERNS) else ""
+    heading = f"ns for an op, {shape}: {layer} by pattern{others}"
+    return f"{heading}\n{text.table(['pins', *times.columns], rows)}"
+
+
+def page(results: Results) -> Page:
+    result = Page("pin_bench sweep", _findings(results), _short_table(results))
+    _add_plots(results, result)
+    return result

@@ -1,0 +1,1 @@
+"""Tables, plots and the report. All of it derives from a Results alone."""

@@ -1,0 +1,208 @@
+"""A comparison of any experiment, as a table for a mailing list and as plots."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pin_bench.output import plots, text
+from pin_bench.output.page import Page
+from pin_bench.results import Results
+
+RATIO = ("ratio", "ratio_low", "ratio_high")
+RATIO_LABEL = "time, as a ratio to the baseline's"
+MAX_PANELS = 18
+VERDICTS = ("faster", "slower", "same", "unresolved")
+
+
+def _varying(results: Results) -> list[str]:
+    """The keys that tell the cells apart, with the axis last."""
+    keys = [key for key in results.keys if results.comparison[key].nunique() > 1]
+    return sorted(keys, key=lambda key: key == results.experiment.axis) or results.keys[:1]
+
+
+def _named(row: Any, keys: list[str]) -> str:
+    return ", ".join(row[k] if isinstance(row[k], str) else f"{k} {row[k]:,}" for k in keys)
+
+
+def _ratio(value: float) -> str:
+    return "-" if not math.isfinite(value) else f"{value:.3f}" if value < 100 else ">100"
+
+
+def _candidate_table(results: Results, rows: pd.DataFrame) -> str:
+    unit, size = text.time_unit(rows["baseline_ns"].min())
+    header = [f"base {unit}", f"new {unit}", "ratio", "interval", "verdict"]
+
+    def line(row: Any) -> list[str]:
+        return [
+            text.figure(row["baseline_ns"] / size),
+            text.figure(row["candidate_ns"] / size),
+            _ratio(row["ratio"]),
+            f"{_ratio(row['ratio_low'])}-{_ratio(row['ratio_high'])}".replace("---", "none"),
+            row["verdict"],
+        ]
+
+    def block(part: pd.DataFrame, keys: list[str]) -> str:
+        lines = [[*(row[key] for key in keys), *line(row)] for row in part.to_dict("records")]
+        words = sum(isinstance(part[key].iloc[0], str) for key in keys)
+        return text.table([*keys, *header], lines, left=words)
+
+    # Move keys into headings, from the left, until the rest fit.
+    keys = _varying(results)
+    for moved in range(len(keys) + 1):
+        if max(map(len, block(rows, keys[moved:]).splitlines())) <= text.WIDTH:
+            break
+    if moved == 0:
+        return block(rows, keys)
+    return "\n\n".join(
+        text.wrap(_named(part.iloc[0], keys[:moved])) + "\n" + block(part, keys[moved:])
+        for _, part in rows.groupby(keys[:moved], sort=False)
+    )
+
+
+def _text(results: Results) -> str:
+    table = results.comparison
+    fixed = [f"{key} {table[key].iloc[0]}" for key in results.keys if key not in _varying(results)]
+    parts = [text.wrap(f"All cells: {', '.join(fixed)}")] if fixed else []
+    for candidate, rows in table.groupby("candidate", sort=False):
+        heading = text.wrap(f"{candidate} (new) against {results.labels[0]} (base)")
+        parts.append(f"{heading}\n{_candidate_table(results, rows)}")
+    parts.append(
+        text.wrap(
+            f"ratio = new time / base time. The intervals hold together at 95%. 'same' is an "
+            f"interval within {results.run['margin'] * 100:g}% of 1."
+        )
+    )
+    return "\n\n".join(parts)
+
+
+def _findings(results: Results) -> list[str]:
+    findings = []
+    for candidate, rows in results.comparison.groupby("candidate", sort=False):
+        counts = Counter(rows["verdict"])
+        tally = ", ".join(f"{counts[name]} {name}" for name in VERDICTS if counts[name])
+        finding = f"{candidate}: {tally}."
+        for verdict, word in (("faster", "Best"), ("slower", "Worst")):
+            if counts[verdict]:
+                ranked = rows[rows["verdict"] == verdict].sort_values("ratio")
+                row = ranked.iloc[0 if verdict == "faster" else -1]
+                finding += f" {word}: {row['ratio']:.3f} at {_named(row, _varying(results))}."
+        findings.append(finding)
+    if (results.comparison["verdict"] == "unresolved").any():
+        findings.append("'unresolved' is not 'same'; more time or fewer cells may settle it.")
+    return findings
+
+
+def _series(results: Results) -> list[tuple[str, pd.DataFrame]]:
+    """The cells of each panel, under its title."""
+    keys = [key for key in _varying(results) if key != results.experiment.axis]
+    cells = results.comparison[results.keys].drop_duplicates()
+    if not keys:
+        return [("", cells)]
+    return [(_named(part.iloc[0], keys), part) for _, part in cells.groupby(keys, sort=False)]
+
+
+def _curves(results: Results, x: str, ratios: bool) -> Figure:
+    series = _series(results)
+    title = f"Time against {plots.short_label(results.labels[0])}" if ratios else "Time for an op"
+    table = results.comparison if ratios else results.table
+    unit, size = text.time_unit(results.table["ns_per_op"].min())
+    figure, panels = plots.new_figure(results, title, len(series))
+
+    for axes, (name, cells) in zip(panels, series, strict=True):
+        for index, label in enumerate(results.labels):
+            points = table[table["candidate" if ratios else "server"] == label].merge(cells)
+            if ratios and index > 0:
+                plots.curve(axes, points, x, label, plots.colour(index), RATIO)
+            elif not ratios:
+                plots.curve(axes, points, x, label, plots.colour(index), scale=size)
+        axes.set_title(name)
+        plots.count_axis(axes, list(cells[x]), x)
+        if ratios:
+            _mark_margin(results, axes.axhline, axes.axhspan)
+
+    if ratios:
+        panels[0].set_ylim(*_ratio_limits(results))
+        panels[0].set_ylabel(RATIO_LABEL)
+    else:
+        plots.from_zero(panels, f"{unit} for an op")
+    plots.legend(figure)
+    return figure
+
+
+def _mark_margin(results: Results, line: Any, span: Any) -> None:
+    margin = results.run["margin"]
+    line(1, color=plots.GREY, linewidth=0.8)
+    label = f"within {margin * 100:g}%"
+    span(1 - margin, 1 + margin, color=plots.GREY, alpha=0.12, linewidth=0, label=label)
+
+
+def _ratio_limits(results: Results) -> tuple[float, float]:
+    ratios, room = results.comparison["ratio"], 2 * results.run["margin"] + 0.02
+    low, high = min(ratios.min(), 1), max(ratios.max(), 1)
+    room += 0.08 * (high - low)
+    return max(0, low - room), high + room
+
+
+def _forest(results: Results, ratios: bool) -> Figure:
+    """One line for each cell, when there is no axis for curves to run along."""
+    keys = _varying(results)
+    table = results.comparison if ratios else results.table
+    names = list(dict.fromkeys(_named(row, keys) for row in results.comparison.to_dict("records")))
+    title = f"Time against {plots.short_label(results.labels[0])}" if ratios else "Time for an op"
+    height = 1 + len(names) * (0.16 + 0.04 * len(results.labels))
+    figure, (axes,) = plots.new_figure(results, title, height=height)
+    unit, size = ("", 1.0) if ratios else text.time_unit(table["ns_per_op"].min())
+
+    labels = results.labels[1:] if ratios else results.labels
+    for index, label in enumerate(labels):
+        rows = table[table["candidate" if ratios else "server"] == label]
+        offset = 0.7 * (index - (len(labels) - 1) / 2) / len(labels)
+        places = [names.index(_named(row, keys)) + offset for row in rows.to_dict("records")]
+        value, low, high = (
+            rows[name] / size for name in (RATIO if ratios else ("ns_per_op", "ns_low", "ns_high"))
+        )
+        color = plots.colour(results.labels.index(label))
+        axes.hlines(places, low, high, color=color)
+        axes.plot(value, places, "o", color=color, markersize=4, label=plots.short_label(label))
+
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    _finish_forest_axis(results, axes, unit)
+    plots.legend(figure)
+    return figure
+
+
+def _finish_forest_axis(results: Results, axes: Axes, unit: str) -> None:
+    if unit:
+        plots.time_axis(axes, f"{unit} for an op")
+    else:
+        _mark_margin(results, axes.axvline, axes.axvspan)
+        axes.set_xlim(*_ratio_limits(results))
+        axes.set_xlabel(RATIO_LABEL)
+
+
+def page(results: Results) -> Page:
+    x = results.experiment.axis
+    if x and results.comparison[x].nunique() > 1 and len(_series(results)) <= MAX_PANELS:
+        figures = {"ratio": _curves(results, x, True), "curves": _curves(results, x, False)}
+    else:
+        figures = {"ratio": _forest(results, True), "curves": _forest(results, False)}
+    title = f"pin_bench compare: {results.run['experiment']}"
+    tables = {"compare.csv": results.comparison}
+    return Page(title, _findings(results), _text(results), figures, tables)
+
+
+def gate(results: Results, limit: float) -> tuple[bool, str]:
+    """Whether no cell is shown to be slower by more than the limit, and a line that says so."""
+    table = results.comparison
+    slower = int((table["ratio_low"] > 1 + limit).sum())
+    within = int((table["ratio_high"] <= 1 + limit).sum())
+    return slower == 0, (
+        f"Gate {'failed' if slower else 'passed'}: of {text.counted(len(table), 'cell')}, "
+        f"{slower} slower by more than {limit * 100:g}%, {within} within it, "
+        f"{len(table) - slower - within} too noisy to judge."
+    )

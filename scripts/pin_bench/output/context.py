@@ -1,0 +1,110 @@
+"""What a reader must know before trusting a run's figures."""
+
+import shlex
+from collections import defaultdict
+from typing import Any
+
+from pin_bench.output.text import counted
+from pin_bench.results import Results
+
+COMPARED_FIELDS = ("assertions", "optimized", "checksums", "huge_pages", "compiler", "version")
+
+
+def build_warning(server: dict[str, Any]) -> str:
+    faults = ["assertion"] * server["assertions"] + ["unoptimised"] * (server["optimized"] is False)
+    return f"{' and '.join(faults)} build" if faults else ""
+
+
+def server_name(server: dict[str, Any]) -> str:
+    """The version, and whatever would make its figures mislead."""
+    warning = build_warning(server)
+    return f"PostgreSQL {server['version'].split()[0]}" + (f", {warning}" if warning else "")
+
+
+def machine_name(results: Results) -> str:
+    machine = results.run["machine"]
+    name = f"{machine['cpu']}, {counted(machine['cores'], 'core')}"
+    return name if all(s["restarted"] for s in results.servers) else f"driver on {name}"
+
+
+def subtitle(results: Results) -> str:
+    names = dict.fromkeys(map(server_name, results.servers))
+    unpaired = "" if results.run["paired"] else "; unpaired"
+    return f"{' / '.join(names)}; {machine_name(results)}{unpaired}"
+
+
+def _code_flags(server: dict[str, Any]) -> set[str]:
+    """The compiler flags that can change the code, so not warnings or paths."""
+    flags = shlex.split(server["cflags"].replace("'", ""))
+    return {f for f in flags if f.startswith(("-O", "-f", "-m", "-D")) and "prefix-map" not in f}
+
+
+def _shown(value: object) -> str:
+    return {True: "on", False: "off"}[value] if isinstance(value, bool) else str(value or "unset")
+
+
+def differences(results: Results) -> list[str]:
+    """How the servers differ, in the servers' order."""
+    servers = results.servers
+    common_flags = set.intersection(*map(_code_flags, servers))
+    facts = [
+        {name: server[name] for name in COMPARED_FIELDS}
+        | {"flags": " ".join(sorted(_code_flags(server) - common_flags)) or "none"}
+        | {name: server.get("machine", {}).get(name) for name in ("cpu", "cores", "system")}
+        | server["settings"]
+        for server in servers
+    ]
+    # Before 17 "try" is all that a server says, which is no difference from "on" or "off".
+    if any(server["huge_pages"] == "try" for server in servers):
+        for fact, server in zip(facts, servers, strict=True):
+            fact["huge_pages"] = server["settings"]["huge_pages"]
+
+    lines = []
+    for name in dict.fromkeys(name for fact in facts for name in fact):
+        values = [_shown(fact.get(name)) for fact in facts]
+        if len(set(values)) > 1:
+            lines.append(f"{name}: {' vs '.join(values)}")
+    return lines
+
+
+def _skipped(results: Results) -> list[str]:
+    by_reason = defaultdict(list)
+    for entry in results.run["skipped"]:
+        by_reason[entry["reason"]].append(entry["cell"])
+
+    lines = []
+    for reason, cells in by_reason.items():
+        values: dict[str, dict[str, None]] = defaultdict(dict)
+        for field in " ".join(cells).split():
+            name, _, value = field.partition("=")
+            values[name][value] = None
+        which = " ".join(f"{name}={','.join(seen)}" for name, seen in values.items())
+        lines.append(f"Skipped {counted(len(cells), 'cell')} ({reason}): {which}.")
+    return lines
+
+
+def cautions(results: Results) -> list[str]:
+    run = results.run
+    lines = [
+        f"{server['label']} is an {warning}: its figures are not a production server's."
+        for server in results.servers
+        if (warning := build_warning(server))
+    ]
+    if {run["status"], *(server.get("status", "finished") for server in results.servers)} != {
+        "finished"
+    }:
+        lines.append("The run did not finish; these are the samples that it had taken.")
+    if not run["paired"]:
+        lines.append(
+            "Unpaired: the runs were taken at different times, so each interval is widened for "
+            "drift. A lasting change in the machine would still look like one in the server."
+        )
+    if not all(server["restarted"] for server in results.servers):
+        lines.append(
+            "A server given by connection string is not restarted. Intervals cover fresh "
+            "backends only and miss what a restart changes, often 1 to 2%, so they are too "
+            "narrow by about that."
+        )
+    if results.table["rounds"].min() < 2:
+        lines.append("A cell with one round has no interval.")
+    return lines + _skipped(results)

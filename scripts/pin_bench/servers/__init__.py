@@ -1,0 +1,1 @@
+"""Finding, building and running the servers that get measured."""

@@ -1,0 +1,97 @@
+"""A running server, and a fresh backend on it."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.rows import dict_row
+
+from pin_bench.errors import BenchError, redact
+
+Connection = psycopg.Connection[Any]
+
+# Recorded for every server, with whatever the user or the experiment sets.
+RECORDED_SETTINGS = (
+    "shared_buffers",
+    "temp_buffers",
+    "max_connections",
+    "huge_pages",
+    "wal_log_hints",
+    "track_counts",
+    "track_io_timing",
+    "shared_preload_libraries",
+    "fsync",
+    "jit",
+)
+
+
+class Server(ABC):
+    throwaway: bool  # ours: on this machine, restarted between rounds, and free to change
+
+    def __init__(self, label: str, settings: Mapping[str, str]) -> None:
+        self.label = label
+        self.settings = dict(settings)
+        self.cleanup = ExitStack()  # closed while the server still runs
+
+    @abstractmethod
+    def connect(self) -> Connection:
+        """A fresh backend, in autocommit, with the extension on its search_path."""
+
+    @abstractmethod
+    def client(self, program: str) -> tuple[Path, dict[str, str]]:
+        """A client such as pgbench, and the environment that points it at this server."""
+
+    def last_words(self) -> str:
+        """What the server logged, if it has died."""
+        return ""
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        """The row of pin_bench_info(), and under "settings" those that matter."""
+        with self.explained("reading its description"), self.connect() as connection:
+            row = connection.cursor(row_factory=dict_row).execute("SELECT * FROM pin_bench_info()")
+            settings = connection.execute(
+                "SELECT name, setting FROM pg_settings WHERE lower(name) = ANY (%s)",
+                [[*RECORDED_SETTINGS, *self.settings]],
+            )
+            return row.fetchall()[0] | {"settings": {k: redact(v) for k, v in settings}}
+
+    @contextmanager
+    def explained(self, doing: str) -> Iterator[None]:
+        """Turn the server's errors into ours, in the server's own words."""
+        try:
+            yield
+        except psycopg.Error as error:
+            message = f"server {self.label} failed while {doing}: {str(error).strip()}"
+            if isinstance(error, psycopg.OperationalError):
+                message += self.last_words()
+            raise BenchError(message) from error
+
+
+class Session:
+    """One server's part in a round: a backend that is started when first used."""
+
+    def __init__(self, server: Server, cpu: int | None = None, effort: int = 1) -> None:
+        self.server = server
+        self.effort = effort  # how many times the usual work a turn should do, for a profiler
+        self.state: dict[Any, Any] = {}  # the experiment's own
+        self.cleanup = ExitStack()
+        self._cpu = cpu
+
+    @cached_property
+    def connection(self) -> Connection:
+        connection = self.server.connect()
+        self.cleanup.callback(connection.close)
+        if self._cpu is not None and self.server.throwaway:
+            os.sched_setaffinity(connection.info.backend_pid, {self._cpu})
+        return connection
+
+    def close(self) -> None:
+        self.cleanup.close()

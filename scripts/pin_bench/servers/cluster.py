@@ -1,0 +1,181 @@
+"""A throwaway cluster, on a private socket."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psycopg
+
+from pin_bench.errors import BenchError, last_lines
+from pin_bench.servers import host
+from pin_bench.servers.base import Connection, Server
+from pin_bench.servers.installation import Installation
+
+START_SECONDS = 120
+STOP_SECONDS = 120
+POLL_SECONDS = 0.002
+
+# The same on every version, whatever its own defaults. Nothing here outlives the run, and
+# nothing may wake up in the middle of a sample.
+DEFAULTS = {
+    "data_checksums": "on",
+    "shared_buffers": "256MB",
+    "max_connections": "100",
+    "fsync": "off",
+    "autovacuum": "off",
+    "jit": "off",
+    "restart_after_crash": "off",
+}
+RESERVED = {
+    "listen_addresses",
+    "port",
+    "unix_socket_directories",
+    "data_directory",
+    "config_file",
+    "hba_file",
+    "logging_collector",
+}
+BOOLEANS = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(
+    ("off", "false", "no", "0"), False
+)
+
+
+@contextmanager
+def _without_libpq_environment() -> Iterator[None]:
+    """PGHOSTADDR, PGSERVICE or PGOPTIONS would redirect or alter a connection."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PG")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+class Cluster(Server):
+    throwaway = True
+
+    def __init__(
+        self, label: str, installation: Installation, folder: Path, settings: Mapping[str, str]
+    ) -> None:
+        """`folder` must not exist yet. Call initdb(), then start(), and always close()."""
+        super().__init__(label, DEFAULTS | dict(settings))
+        if taken := RESERVED & settings.keys():
+            raise BenchError(f"--set cannot change {', '.join(taken)} of a throwaway cluster")
+        self.installation = installation
+        self.folder = host.make_server_dir(folder)
+        self.data = folder / "data"
+        self.log = folder.with_suffix(".log")
+        self.wrapper: Sequence[str] = ()  # a program to run the server under
+        self._postmaster: subprocess.Popen[bytes] | None = None
+
+    def initdb(self) -> None:
+        checksums = BOOLEANS.get(self.settings["data_checksums"].lower())
+        if checksums is None:
+            raise BenchError("data_checksums must be on or off")
+        command = [str(self.installation.bin / "initdb"), "--pgdata", str(self.data)]
+        command += ["--no-sync", "--auth=trust", "--username=postgres"]
+        command += ["--locale=C", "--encoding=UTF8"]
+        if checksums:
+            command.append("--data-checksums")
+        elif self.installation.major >= 18:
+            command.append("--no-data-checksums")
+        host.run_program(
+            command,
+            f"initdb failed for server {self.label}",
+            self.installation.environment() | {"TZ": "GMT"},
+            cwd=self.folder,
+            **host.server_account(),
+        )
+
+    def launch(self) -> None:
+        """Start without waiting, so that several clusters can start together."""
+        settings = self.settings | {
+            "listen_addresses": "",
+            "unix_socket_directories": str(self.folder),
+        }
+        del settings["data_checksums"]
+        command = [*self.wrapper, str(self.installation.bin / "postgres"), "-D", str(self.data)]
+        for name, value in settings.items():
+            command += ["-c", f"{name}={value}"]
+
+        with self.log.open("wb") as log:
+            self._postmaster = subprocess.Popen(
+                command,
+                env=host.clean_environment() | self.installation.environment(),
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                preexec_fn=host.die_with_parent,
+                **host.server_account(),
+            )
+
+    def wait_until_ready(self) -> None:
+        assert self._postmaster is not None
+        deadline = time.monotonic() + START_SECONDS
+        while self._postmaster.poll() is None and time.monotonic() < deadline:
+            # The last line of this file is the status that pg_ctl waits for.
+            with suppress(FileNotFoundError):
+                status = (self.data / "postmaster.pid").read_bytes().split()[-1:]
+                if status in ([b"ready"], [b"standby"]):
+                    return
+            time.sleep(POLL_SECONDS)
+        raise BenchError(f"server {self.label} did not start{self._log_tail()}")
+
+    def start(self) -> None:
+        self.launch()
+        self.wait_until_ready()
+
+    def stop(self) -> None:
+        """Shut down cleanly. A server that crashed, even in the background, is an error."""
+        assert self._postmaster is not None
+        self._postmaster.send_signal(signal.SIGINT)
+        if self._wait_for_exit(STOP_SECONDS) != 0:
+            raise BenchError(f"server {self.label} did not shut down cleanly{self._log_tail()}")
+
+    def close(self) -> None:
+        """End every process now; the data is of no more use."""
+        if self._postmaster is not None:
+            with host.uninterrupted():
+                self._postmaster.send_signal(signal.SIGQUIT)
+                # The postmaster itself kills any child that lingers for 5 seconds.
+                if self._wait_for_exit(10) is None:
+                    self._postmaster.kill()
+                    self._postmaster.wait()
+
+    def _wait_for_exit(self, seconds: float) -> int | None:
+        # Popen.wait() with a timeout sleeps for up to 50 ms at a time.
+        assert self._postmaster is not None
+        deadline = time.monotonic() + seconds
+        while self._postmaster.poll() is None and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        return self._postmaster.returncode
+
+    def connect(self) -> Connection:
+        with _without_libpq_environment():
+            return psycopg.connect(
+                host=str(self.folder), user="postgres", dbname="postgres", autocommit=True
+            )
+
+    def client(self, program: str) -> tuple[Path, dict[str, str]]:
+        address = {"PGHOST": str(self.folder), "PGUSER": "postgres", "PGDATABASE": "postgres"}
+        return self.installation.bin / program, self.installation.environment() | address
+
+    def _log_tail(self) -> str:
+        return f"\nIts log ends:\n{last_lines(self.log.read_text(errors='replace'))}"
+
+    def last_words(self) -> str:
+        self._wait_for_exit(0.5)  # the postmaster logs a crash after the client sees it
+        return self._log_tail()
+
+
+def restart(clusters: Sequence[Cluster]) -> None:
+    for cluster in clusters:
+        cluster.stop()
+        cluster.launch()
+    for cluster in clusters:
+        cluster.wait_until_ready()

@@ -1,0 +1,94 @@
+"""Intervals over rounds, verdicts, and the rule for when to stop.
+
+A round, with its restart, is the unit of replication: samples within one share an address
+layout and physical pages, and so are not independent. docs/method.md gives the reasons.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+ALPHA = 0.05
+TRIM = 0.2  # of the rounds, at each end
+
+# Stopping when intervals look narrow favours runs whose spread was underestimated, and a
+# trimmed mean's interval is a little short in the far tail. Comparisons pay for both here.
+STOPPING_ALLOWANCE = 0.5
+
+FIRST_LOOK = 10
+LOOK_GROWTH = 1.25
+
+# The least that two runs are taken to differ by for no reason in the server, as a log ratio.
+MIN_DRIFT = 0.03
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def exp(self) -> "Estimate":
+        with np.errstate(over="ignore"):
+            return Estimate(*map(float, np.exp(self)))
+
+
+def estimate(rounds: ArrayLike, alpha: float = ALPHA) -> Estimate:
+    """The trimmed mean of one value for each round. One round gives no interval."""
+    values = np.asarray(rounds, dtype=float)
+    centre = float(stats.trim_mean(values, TRIM))
+    if len(values) < 2:
+        return Estimate(centre, math.nan, math.nan)
+    # Yuen's standard error. scipy's one-sample form divides by the nominal trim, which is
+    # far too wide when there are few rounds.
+    cut = int(len(values) * TRIM)
+    kept = len(values) - 2 * cut
+    winsorized = np.clip(values, *np.sort(values)[[cut, -1 - cut]])
+    error = math.sqrt(winsorized.var() * len(values) / (kept * (kept - 1)))
+    half = float(stats.t.isf(alpha / 2, kept - 1)) * error
+    return Estimate(centre, centre - half, centre + half)
+
+
+def cell_alpha(cells: int) -> float:
+    """Each cell's error rate, such that a whole table's is at most ALPHA (Bonferroni)."""
+    return ALPHA * STOPPING_ALLOWANCE / cells
+
+
+def unpaired(baseline: ArrayLike, candidate: ArrayLike, alpha: float, drift: float) -> Estimate:
+    """The difference of two runs' log times, widened by how far a whole run can drift."""
+    before, after = estimate(baseline, alpha), estimate(candidate, alpha)
+    centre = after.value - before.value
+    half = math.hypot(before.high - before.value, after.high - after.value) + drift
+    return Estimate(centre, centre - half, centre + half)
+
+
+def drift_allowance(round_speeds: Sequence[ArrayLike]) -> float:
+    """A run's rounds cannot show its offset from another run; take it to be like theirs."""
+    return max(MIN_DRIFT, 2 * math.hypot(*(float(np.std(np.asarray(s))) for s in round_speeds)))
+
+
+def verdict(ratio: Estimate, margin: float) -> str:
+    if 1 - margin <= ratio.low and ratio.high <= 1 + margin:
+        return "same"
+    if ratio.high < 1:
+        return "faster"
+    if ratio.low > 1:
+        return "slower"
+    return "unresolved"
+
+
+def is_look(rounds: int) -> bool:
+    """Is this one of the few, fixed round counts at which a run may stop for precision?"""
+    look = FIRST_LOOK
+    while look < rounds:
+        look = math.ceil(look * LOOK_GROWTH / 2) * 2
+    return look == rounds
+
+
+def is_precise(lows: ArrayLike, highs: ArrayLike, precision: float) -> bool:
+    """The stopping rule sees the intervals' widths only, never where they lie."""
+    widths = np.asarray(highs, dtype=float) / np.asarray(lows, dtype=float)
+    return bool(np.all(np.sqrt(widths) <= 1 + precision))
