@@ -85,20 +85,9 @@ static inline Buffer
 mapping_pin(void *arg, int page)
 {
 	Run *run = arg;
-	BufferTag tag;
-	uint32 hash;
-	LWLock *partition;
 
-	InitBufferTag(&tag, &run->rel->rd_locator, MAIN_FORKNUM,
-				  run->pages[page].block);
-	hash = BufTableHashCode(&tag);
-	partition = BufMappingPartitionLock(hash);
-
-	LWLockAcquire(partition, LW_SHARED);
-	if (unlikely(BufTableLookup(&tag, hash) < 0))
+	if (unlikely(!is_page_mapped(run->rel, run->pages[page].block)))
 		run->missed = true;
-	LWLockRelease(partition);
-
 	return empty_pin(run, page);
 }
 

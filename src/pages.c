@@ -33,14 +33,21 @@
 #define MAX_LOAD_PASSES 10
 
 static void
-drop_scratch(void *arg)
+drop_scratch_from(Relation rel, BlockNumber first)
 {
-	Relation rel = arg;
 	ForkNumber fork = MAIN_FORKNUM;
-	BlockNumber first = 0;
 
 	DropRelationBuffers(RelationGetSmgr(rel), &fork, 1, &first);
-	RelationCloseSmgr(rel);
+}
+
+static void
+close_scratch(void *arg)
+{
+	PageSource *source = arg;
+
+	if (!source->keep)
+		drop_scratch_from(source->rel, 0);
+	RelationCloseSmgr(source->rel);
 }
 
 static Relation
@@ -61,8 +68,6 @@ open_scratch(bool local)
 
 	/* Have it opened on first use, for the backend just set. */
 	rel->rd_smgr = NULL;
-
-	on_guard_exit(drop_scratch, rel);
 	return rel;
 }
 
@@ -136,14 +141,17 @@ pool_share(bool local)
 PageSource *
 pages_open(Oid relid, bool local)
 {
-	PageSource *source = palloc(sizeof(PageSource));
+	PageSource *source = palloc0(sizeof(PageSource));
 
 	source->local = local;
 	source->scratch = !OidIsValid(relid);
 	source->capacity = pool_share(local);
 
 	if (source->scratch)
+	{
 		source->rel = open_scratch(local);
+		on_guard_exit(close_scratch, source);
+	}
 	else
 	{
 		BlockNumber size;
@@ -255,6 +263,12 @@ pages_load(const PageSource *source, int count, int stride, uint32 seed)
 	BlockNumber first = source->scratch ? luck / 4 : 0;
 	int residue;
 	int nchosen = 0;
+
+	/* Pages kept beyond those wanted would lengthen the mapping's chains. */
+	if (source->keep)
+		drop_scratch_from(source->rel, is_page_mapped(source->rel, first) ?
+										   first + nloaded :
+										   0);
 
 	for (int i = 0; i < nloaded; i++)
 		loaded[i].block = first + i;

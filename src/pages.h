@@ -7,9 +7,7 @@
 #ifndef PIN_BENCH_PAGES_H
 #define PIN_BENCH_PAGES_H
 
-#include "storage/block.h"
-#include "storage/buf.h"
-#include "utils/relcache.h"
+#include "compat.h"
 
 typedef struct CachedPage
 {
@@ -23,6 +21,12 @@ typedef struct PageSource
 	bool scratch;
 	bool local;	  /* in temporary buffers */
 	int capacity; /* the most pages that a run may use */
+
+	/*
+	 * Set this to leave shared scratch pages in the pool.  The next run that
+	 * sets it, if it has the same seed, need not make them again.
+	 */
+	bool keep;
 } PageSource;
 
 /* InvalidOid asks for scratch pages, which must never be dirtied. */
@@ -41,6 +45,25 @@ extern CachedPage *pages_load(const PageSource *source, int count, int stride,
 /* Bring back any of them that was evicted. */
 extern void pages_reload(const PageSource *source, CachedPage *pages,
 						 int count);
+
+/* Look a page up in the shared mapping table, as ReadBuffer() does. */
+static inline bool
+is_page_mapped(Relation rel, BlockNumber block)
+{
+	BufferTag tag;
+	uint32 hash;
+	LWLock *partition;
+	bool found;
+
+	InitBufferTag(&tag, &rel->rd_locator, MAIN_FORKNUM, block);
+	hash = BufTableHashCode(&tag);
+	partition = BufMappingPartitionLock(hash);
+
+	LWLockAcquire(partition, LW_SHARED);
+	found = BufTableLookup(&tag, hash) >= 0;
+	LWLockRelease(partition);
+	return found;
+}
 
 extern bool is_scratch_page_lost(const ErrorData *error);
 extern void report_pages_evicted(void);

@@ -35,6 +35,7 @@ enum
 	ARG_OPS,
 	ARG_PRESSURE,
 	ARG_SAMPLES,
+	ARG_KEEP,
 };
 
 #define EMPTY_SAMPLES 5
@@ -112,6 +113,7 @@ measure_as_asked(FunctionCallInfo fcinfo)
 
 	options.pressure =
 		arg_int(fcinfo, ARG_PRESSURE, "pressure", 0, MAX_PRESSURE);
+	options.keep = !PG_ARGISNULL(ARG_KEEP) && PG_GETARG_BOOL(ARG_KEEP);
 	return measure(options,
 				   arg_int(fcinfo, ARG_SAMPLES, "samples", 1, MAX_SAMPLES));
 }

@@ -17,6 +17,7 @@ CREATE FUNCTION pin_bench(
 	ops bigint DEFAULT 1024,
 	pressure bigint DEFAULT 0,
 	samples bigint DEFAULT 31,
+	keep boolean DEFAULT false,
 	OUT pins integer,
 	OUT pattern text,
 	OUT layer text,
@@ -40,7 +41,8 @@ CREATE FUNCTION pin_bench_samples(
 	seed bigint DEFAULT 0,
 	ops bigint DEFAULT 1024,
 	pressure bigint DEFAULT 0,
-	samples bigint DEFAULT 31)
+	samples bigint DEFAULT 31,
+	keep boolean DEFAULT false)
 RETURNS TABLE (
 	pins integer,
 	pattern text,

@@ -91,6 +91,8 @@ run_begin(const RunOptions *asked)
 	*options = *asked;
 	run->source =
 		pages_open(options->relid, layer->footing == FOOTING_TEMPORARY);
+	run->source->keep =
+		options->keep && run->source->scratch && !run->source->local;
 	run->rel = run->source->rel;
 
 	options->pages = working_set_size(options, run->source);

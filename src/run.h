@@ -49,6 +49,7 @@ typedef struct RunOptions
 	int pressure;
 	int ops;
 	uint32 seed;
+	bool keep;
 } RunOptions;
 
 struct Run
@@ -65,7 +66,7 @@ struct Run
 
 	/* the rest */
 	RunOptions options; /* with the pages really used */
-	const PageSource *source;
+	PageSource *source;
 	Schedule *schedule;
 	int nbackground; /* background pins taken so far */
 	Buffer *background;

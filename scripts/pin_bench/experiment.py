@@ -70,6 +70,9 @@ class Experiment(ABC, Generic[C]):
     def cells(self) -> list[C]:
         """Cells that share a backend are measured in this order."""
 
+    def cell_to_profile(self) -> C:
+        return self.cells()[0]
+
     @abstractmethod
     def default_seconds(self) -> float:
         """The default of --time-limit."""

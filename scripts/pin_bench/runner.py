@@ -53,11 +53,11 @@ def command_line(args: argparse.Namespace, seed: int | None) -> str:
 
 
 def line_up(
-    experiment: Experiment[Any], launcher: Launcher
+    experiment: Experiment[Any], wanted: Sequence[Cell], launcher: Launcher
 ) -> tuple[list[Lineup], dict[Cell, str]]:
     """Start and prepare the servers. Also returns the cells left out, each with its reason."""
     by_needs = defaultdict(list)
-    for cell in experiment.cells():
+    for cell in wanted:
         by_needs[frozenset(experiment.settings(cell).items())].append(cell)
 
     lineups, skipped = [], {}
@@ -84,7 +84,7 @@ def measure(
 ) -> tuple[Path, Results]:
     """Measure the named servers into a new result folder."""
     store.check_unused(args.out)
-    experiment.cells()  # bad options are refused before any build
+    cells = experiment.cells()  # bad options are refused before any build
     targets = resolve(names, args.settings)
     seed = secrets.randbelow(1_000_000) if args.seed is None else args.seed
 
@@ -92,7 +92,7 @@ def measure(
         launcher = Launcher(targets, stack)
         seconds = args.time_limit or experiment.default_seconds()
         plan = Plan(seed, args.precision, time.monotonic(), seconds, args.rounds)
-        lineups, skipped = line_up(experiment, launcher)
+        lineups, skipped = line_up(experiment, cells, launcher)
 
         run: dict[str, Any] = {
             "experiment": experiment.name(),

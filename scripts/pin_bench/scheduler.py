@@ -83,6 +83,7 @@ class Scheduler:
         clusters = [server for server in lineup.servers if isinstance(server, Cluster)]
         restart(self._random.sample(clusters, len(clusters)))
 
+        seed = self._random.getrandbits(32)
         backends: dict[Hashable, list[Cell]] = defaultdict(list)
         for cell in lineup.cells:
             backends[self._experiment.backend_key(cell)].append(cell)
@@ -90,7 +91,9 @@ class Scheduler:
         for cells in self._random.sample(list(backends.values()), len(backends)):
             cpu = self._pick_cpu()
             with ExitStack() as stack:
-                sessions = [stack.enter_context(closing(Session(s, cpu))) for s in lineup.servers]
+                sessions = [
+                    stack.enter_context(closing(Session(s, cpu, seed))) for s in lineup.servers
+                ]
                 for cell in cells:
                     self._show(f"Round {number}", self._fraction_done(number))
                     self._measure(sessions, cell, number)

@@ -43,9 +43,8 @@ def _shown(value: object) -> str:
     return {True: "on", False: "off"}[value] if isinstance(value, bool) else str(value or "unset")
 
 
-def differences(results: Results) -> list[str]:
+def differences(servers: list[dict[str, Any]]) -> list[str]:
     """How the servers differ, in the servers' order."""
-    servers = results.servers
     common_flags = set.intersection(*map(_code_flags, servers))
     facts = [
         {name: server[name] for name in COMPARED_FIELDS}

@@ -55,7 +55,7 @@ def _summary(results: Results, page: Page) -> str:
     head.append(text.wrap(f"{context.machine_name(results)}; {rounds}"))
 
     parts = [page.title, "\n".join(head)]
-    if differences := context.differences(results):
+    if differences := context.differences(results.servers):
         parts.append(f"The servers differ in:\n{text.bullets(differences)}")
     parts += [text.bullets(context.cautions(results)), page.text, text.bullets(page.findings)]
     parts.append(f"To reproduce:\n{text.wrap_command(run['command'])}")

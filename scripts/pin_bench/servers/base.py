@@ -78,8 +78,11 @@ class Server(ABC):
 class Session:
     """One server's part in a round: a backend that is started when first used."""
 
-    def __init__(self, server: Server, cpu: int | None = None, effort: int = 1) -> None:
+    def __init__(
+        self, server: Server, cpu: int | None = None, seed: int = 0, effort: int = 1
+    ) -> None:
         self.server = server
+        self.seed = seed  # the same for all servers and cells in a round
         self.effort = effort  # how many times the usual work a turn should do, for a profiler
         self.state: dict[Any, Any] = {}  # the experiment's own
         self.cleanup = ExitStack()

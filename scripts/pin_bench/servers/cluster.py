@@ -130,10 +130,13 @@ class Cluster(Server):
         self.launch()
         self.wait_until_ready()
 
-    def stop(self) -> None:
-        """Shut down cleanly. A server that crashed, even in the background, is an error."""
+    def begin_stop(self) -> None:
         assert self._postmaster is not None
         self._postmaster.send_signal(signal.SIGINT)
+
+    def stop(self) -> None:
+        """Shut down cleanly. A server that crashed, even in the background, is an error."""
+        self.begin_stop()
         if self._wait_for_exit(STOP_SECONDS) != 0:
             raise BenchError(f"server {self.label} did not shut down cleanly{self._log_tail()}")
 
@@ -174,6 +177,8 @@ class Cluster(Server):
 
 
 def restart(clusters: Sequence[Cluster]) -> None:
+    for cluster in clusters:
+        cluster.begin_stop()
     for cluster in clusters:
         cluster.stop()
         cluster.launch()

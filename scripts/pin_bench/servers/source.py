@@ -30,7 +30,15 @@ CONFIGURE = (
     "--without-zlib",
     "CFLAGS=-O2 -falign-functions=64",
 )
-BUILD_INPUTS = ("configure", "GNUmakefile.in", "aclocal.m4", "config", "contrib", "src")
+BUILD_INPUTS = (
+    "configure",
+    "configure.ac",
+    "GNUmakefile.in",
+    "aclocal.m4",
+    "config",
+    "contrib",
+    "src",
+)
 CONFIGURE_INPUTS = ("configure", "src/Makefile.global.in", "src/include/pg_config.h.in")
 BUILD_TOOLS = ("bison", "flex", "perl")
 BUILDS_KEPT = 30

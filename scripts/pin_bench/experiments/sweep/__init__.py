@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
+from pin_bench.errors import BenchError
 from pin_bench.experiment import Experiment, Turn
 from pin_bench.options import choice, integer, list_of
 
@@ -39,7 +40,7 @@ QUERY = """
         pins => %(pins)s, pattern => %(pattern)s, layer => %(layer)s, shape => %(shape)s,
         pages => %(pages)s, relation => %(relation)s::regclass, background => %(background)s,
         stride => %(stride)s, pressure => %(pressure)s, seed => %(seed)s, ops => %(ops)s,
-        samples => %(samples)s)
+        samples => %(samples)s, keep => %(keep)s)
 """
 
 
@@ -100,6 +101,12 @@ class Sweep(Experiment[PinCell]):
         common = args.background, args.stride, args.pressure
         return [PinCell._make(point + common) for point in grid]
 
+    def cell_to_profile(self) -> PinCell:
+        lists = self.args.pins, self.args.patterns, self.args.layers, self.args.shapes
+        if any(len(values or ()) > 1 for values in lists):
+            raise BenchError("profile runs one cell: give one count, pattern, layer and shape")
+        return self.cells()[0]._replace(pins=(self.args.pins or [100])[0])
+
     def default_seconds(self) -> float:
         return min(50, max(20, 2 * len(self.cells()))) if self.comparing else 21
 
@@ -151,7 +158,9 @@ class Sweep(Experiment[PinCell]):
         rows = session.connection.execute(
             QUERY,
             cell._asdict()
-            | {"pages": pages, "relation": self.args.relation, "seed": seed}
+            | {"pages": pages, "relation": self.args.relation}
+            # Making scratch pages takes longer than the samples do, so a round makes them once.
+            | {"keep": session.server.throwaway, "seed": session.seed}
             | {"ops": ops, "samples": samples * session.effort},
         ).fetchall()
         return Turn([row[0] for row in rows], sum(row[1] for row in rows), {"pages": rows[0][2]})
