@@ -9,9 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from pin_bench import cli, runner
+from pin_bench.results import Results
 from pin_bench.servers.host import die_with_parent
 
 DRIVER = [sys.executable, str(Path(__file__).resolve().parents[1] / "scripts/run_bench.py")]
+EIGHT_CELLS = ("--pins", "1,8,12,100", "--patterns", "fifo,random")
 
 
 class Cost(NamedTuple):
@@ -34,6 +37,13 @@ def run_driver(*arguments: object) -> Cost:
     if driver.returncode != os.EX_OK:
         sys.exit(f"the driver failed on: {' '.join(map(str, arguments))}")
     return Cost(time.monotonic() - began, peak / 1024)
+
+
+def compare(out: Path, *arguments: object) -> Results:
+    """The measuring part of `compare`, with no report drawn."""
+    args = cli.parse(["compare", *map(str, arguments), "--out", str(out)])
+    experiment = args.experiment_class(args, comparing=True)
+    return runner.measure(experiment, [args.baseline, *args.candidates], args)[1]
 
 
 @contextmanager

@@ -137,12 +137,11 @@ def from_zero(axes: Sequence[Axes], label: str) -> None:
             panel.set_ylabel(label)
 
 
-def legend(figure: Figure, columns: int = 5) -> None:
+def legend(figure: Figure) -> None:
     """One legend under all panels."""
     entries: dict[str, Artist] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    if sum(map(len, list(entries)[:columns])) > 90:
-        columns = 2
+    columns = 5 if sum(sorted(map(len, entries))[-5:]) <= 75 else 2
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)

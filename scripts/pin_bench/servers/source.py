@@ -37,6 +37,7 @@ BUILD_INPUTS = (
     "aclocal.m4",
     "config",
     "contrib",
+    "doc",
     "src",
 )
 CONFIGURE_INPUTS = ("configure", "src/Makefile.global.in", "src/include/pg_config.h.in")

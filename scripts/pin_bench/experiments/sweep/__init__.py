@@ -31,7 +31,7 @@ MAX_PINS = 1_000_000
 SPARE_PAGES = 4096
 
 OPS = 1024
-SAMPLES = 11
+SAMPLES = 7
 MIN_POOL = 32_768  # buffers; one size for all ordinary runs, since it moves the figures
 
 QUERY = """

@@ -1,6 +1,6 @@
 """What follows from a sweep's curves: differences between layers, and cliffs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from pin_bench.results import Results
 CURVE = ["pins", "pattern", "shape"]
 PARTS = ("empty", "mapping", "resowner", "refcount")
 
-CLIFF_RISE = 1.08
+CLIFF_RISE = 1.15
+OWNER_CLIFF_RISE = 1.3
 # Between counts further apart than this, a rise could be a slope.
 CLIFF_SPAN = 1.5
 # Above this many pins no small array is left to overflow.
@@ -20,10 +21,11 @@ LARGEST_ARRAY = 128
 
 
 class Cliff(NamedTuple):
+    layer: str
     before: int
     after: int
     rise: float  # as a ratio
-    cause: str
+    cause: str = ""
 
 
 def uses_resowner(results: Results) -> bool:
@@ -63,26 +65,29 @@ def breakdown(results: Results) -> pd.DataFrame:
     return pd.concat(table.merge(complete).assign(part=part) for part, table in tables.items())
 
 
-def cliffs(results: Results, pattern: str, shape: str) -> list[Cliff]:
-    """Steps in the `read` curve that its intervals cannot explain."""
-    read, owner = (curve(results, layer, pattern, shape) for layer in ("read", "resowner"))
-    found: list[Cliff] = []
-    for low, high in pairwise(read.to_dict("records")):
-        before, after = low["pins"], high["pins"]
-        rise = high["ns_per_op"] / low["ns_per_op"]
+def _steps(points: pd.DataFrame, least_rise: float) -> Iterator[tuple[int, int]]:
+    """Neighbouring pin counts between which a curve rises by more than its noise."""
+    for low, high in pairwise(points[points["pins"] <= LARGEST_ARRAY].to_dict("records")):
         clear = high["ns_low"] > low["ns_per_op"] and high["ns_per_op"] > low["ns_high"]
-        if rise < CLIFF_RISE or not clear or before >= LARGEST_ARRAY:
-            continue
+        if clear and high["ns_per_op"] >= low["ns_per_op"] * least_rise:
+            yield low["pins"], high["pins"]
 
-        cause = ""
-        if after <= before * CLIFF_SPAN and {before, after} <= set(owner["pins"]):
-            owner_step = owner["ns_per_op"][after] - owner["ns_per_op"][before]
-            in_owner = owner_step > (high["ns_per_op"] - low["ns_per_op"]) / 2
+
+def cliffs(results: Results, pattern: str, shape: str) -> list[Cliff]:
+    """A step in the ResourceOwner's curve is its array's; any other is the refcount array's."""
+    read, owner = (curve(results, layer, pattern, shape) for layer in ("read", "resowner"))
+    owner_steps = list(_steps(owner, OWNER_CLIFF_RISE)) if uses_resowner(results) else []
+
+    found: dict[str, Cliff] = {}
+    unexplained = []
+    for before, after in sorted({*_steps(read, CLIFF_RISE), *owner_steps}):
+        in_owner = (before, after) in owner_steps
+        layer, times = ("resowner", owner) if in_owner else ("read", read)
+        cliff = Cliff(layer, before, after, times["ns_per_op"][after] / times["ns_per_op"][before])
+        if after <= before * CLIFF_SPAN and (in_owner or len(owner) or not uses_resowner(results)):
+            # An array overflows once; later steps are its hash table filling.
             cause = "ResourceOwner array" if in_owner else "refcount array"
-        if found and found[-1].cause == cause != "":
-            # An array overflows once, though the cost may take a few counts to settle.
-            if after <= 2 * (start := found[-1].before):
-                found[-1] = Cliff(start, after, high["ns_per_op"] / read["ns_per_op"][start], cause)
-        else:
-            found.append(Cliff(before, after, rise, cause))
-    return found
+            found.setdefault(cause, cliff._replace(cause=cause))
+        elif not in_owner:
+            unexplained.append(cliff)
+    return sorted([*found.values(), *unexplained], key=lambda cliff: cliff.before)

@@ -57,10 +57,11 @@ def _by_pattern(results: Results, table: pd.DataFrame, title: str) -> Figure:
 
 def _mark_cliffs(axes: Axes, cliffs: list[analysis.Cliff]) -> None:
     for index, cliff in enumerate(cliff for cliff in cliffs if cliff.cause):
-        axes.axvline(cliff.before, color=plots.GREY, linewidth=0.8, linestyle=":")
+        top = 0.97 - 0.07 * index
+        axes.axvline(cliff.before, ymax=top, color=plots.GREY, linewidth=0.8, linestyle=":")
         axes.annotate(
             f"{cliff.cause} full at {cliff.before}",
-            (cliff.before, 0.97 - 0.06 * index),
+            (cliff.before, top),
             xycoords=("data", "axes fraction"),
             xytext=(3, 0),
             textcoords="offset points",
@@ -100,7 +101,7 @@ def _layers_plot(results: Results, pattern: str, shape: str) -> Figure:
             plots.curve(axes, points, "pins", layer, LAYER_COLOURS[layer])
     plots.count_axis(axes, list(results.table["pins"]), "pins held")
     plots.from_zero([axes], "ns for an op")
-    plots.legend(figure, columns=len(LAYERS))
+    plots.legend(figure)
     return figure
 
 
@@ -109,11 +110,14 @@ def _add_plots(results: Results, page: Page) -> None:
     _, pattern, shape = _lead(results)
     read, owner = (table[table["layer"] == layer] for layer in ("read", "resowner"))
 
+    cliffs = analysis.cliffs(results, pattern, shape)
+
     if len(read):
         figure = page.figures["cost"] = _by_pattern(results, read, "What a buffer pin costs")
-        _mark_cliffs(figure.axes[0], analysis.cliffs(results, pattern, shape))
+        _mark_cliffs(figure.axes[0], cliffs)
     if len(owner):
-        page.figures["resowner"] = _by_pattern(results, owner, "The ResourceOwner alone")
+        figure = page.figures["resowner"] = _by_pattern(results, owner, "The ResourceOwner alone")
+        _mark_cliffs(figure.axes[0], [cliff for cliff in cliffs if cliff.layer == "resowner"])
     if analysis.uses_resowner(results) and len(rest := analysis.without_resowner(results)):
         title = "A pin with the ResourceOwner subtracted"
         page.figures["subtracted"] = _by_pattern(results, rest, title)
@@ -152,7 +156,8 @@ def _findings(results: Results) -> list[str]:
     for cliff in cliffs:
         cause = f", where the {cliff.cause} overflows" if cliff.cause else ""
         findings.append(
-            f"Cliff: up {cliff.rise - 1:.0%} between {cliff.before} and {cliff.after} pins{cause}."
+            f"Cliff between {cliff.before} and {cliff.after} pins{cause}: "
+            f"{'a pin' if cliff.layer == 'read' else 'its part'} costs {cliff.rise - 1:.0%} more."
         )
     if not cliffs and many != few:
         findings.append("No cliff stands out from the noise at these counts.")
