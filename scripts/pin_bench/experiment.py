@@ -92,6 +92,9 @@ class Experiment(ABC, Generic[C]):
         """Why the server cannot run the cell, which is then skipped on all and listed."""
         return None
 
+    def warm_up(self, session: Session) -> None:
+        """Untimed work after a restart, done on all servers at once."""
+
     def backend_key(self, cell: C) -> Hashable:
         """Cells with equal keys share one fresh backend in each round."""
         return cell

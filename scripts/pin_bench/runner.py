@@ -139,5 +139,7 @@ def run_and_report(
         if store.read_run(stop.folder)["samples"]["rows"]:
             say(f"The samples taken so far are kept in {stop.folder}")
             present(stop.folder, store.load(stop.folder))
+        else:
+            store.discard_empty(stop.folder)
         raise stop.cause from None
     return present(folder, results, getattr(args, "fail_above", None))

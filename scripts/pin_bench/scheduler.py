@@ -5,6 +5,7 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import count
@@ -84,6 +85,8 @@ class Scheduler:
         restart(self._random.sample(clusters, len(clusters)))
 
         seed = self._random.getrandbits(32)
+        self._warm_up(clusters, seed)
+
         backends: dict[Hashable, list[Cell]] = defaultdict(list)
         for cell in lineup.cells:
             backends[self._experiment.backend_key(cell)].append(cell)
@@ -97,6 +100,14 @@ class Scheduler:
                 for cell in cells:
                     self._show(f"Round {number}", self._fraction_done(number))
                     self._measure(sessions, cell, number)
+
+    def _warm_up(self, clusters: list[Cluster], seed: int) -> None:
+        def warm_up(cluster: Cluster) -> None:
+            with cluster.explained("warming up"), closing(Session(cluster, seed=seed)) as session:
+                self._experiment.warm_up(session)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(warm_up, clusters))
 
     def _measure(self, sessions: list[Session], cell: Cell, number: int) -> None:
         experiment = self._experiment

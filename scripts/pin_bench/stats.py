@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import stdtrit
 
 ALPHA = 0.05
 TRIM = 0.2  # of the rounds, at each end
@@ -38,17 +38,17 @@ class Estimate(NamedTuple):
 
 def estimate(rounds: ArrayLike, alpha: float = ALPHA) -> Estimate:
     """The trimmed mean of one value for each round. One round gives no interval."""
-    values = np.asarray(rounds, dtype=float)
-    centre = float(stats.trim_mean(values, TRIM))
+    values = np.sort(np.asarray(rounds, dtype=float))
+    cut = int(len(values) * TRIM)
+    kept = values[cut : len(values) - cut]
+    centre = float(kept.mean())
     if len(values) < 2:
         return Estimate(centre, math.nan, math.nan)
     # Yuen's standard error. scipy's one-sample form divides by the nominal trim, which is
     # far too wide when there are few rounds.
-    cut = int(len(values) * TRIM)
-    kept = len(values) - 2 * cut
-    winsorized = np.clip(values, *np.sort(values)[[cut, -1 - cut]])
-    error = math.sqrt(winsorized.var() * len(values) / (kept * (kept - 1)))
-    half = float(stats.t.isf(alpha / 2, kept - 1)) * error
+    spread = np.clip(values, kept[0], kept[-1]).var() * len(values)
+    error = math.sqrt(spread / (len(kept) * (len(kept) - 1)))
+    half = float(stdtrit(len(kept) - 1, 1 - alpha / 2)) * error
     return Estimate(centre, centre - half, centre + half)
 
 

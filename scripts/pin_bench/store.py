@@ -51,6 +51,14 @@ def new_folder(asked: Path | None, name: str) -> Path:
     return folder
 
 
+def discard_empty(folder: Path) -> None:
+    """Remove a run that took no sample, so that the same command can be tried again."""
+    for name in ("run.json", "samples.csv"):
+        (folder / name).unlink()
+    if not folder.is_symlink() and not folder.samefile(Path.cwd()):
+        folder.rmdir()
+
+
 def write_json(path: Path, content: dict[str, Any]) -> None:
     """All or nothing, even on a full disk."""
     partial = path.with_suffix(".partial")

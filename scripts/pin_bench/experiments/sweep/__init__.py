@@ -141,6 +141,14 @@ class Sweep(Experiment[PinCell]):
             return "--relation is not in temporary buffers"
         return None
 
+    def warm_up(self, session: Session) -> None:
+        # A new server's first touch of its pool is the slowest part of a round.
+        if not self.args.relation:
+            session.connection.execute(
+                "SELECT pin_bench_samples(1, seed => %s, ops => 1, samples => 1, keep => true)",
+                [session.seed],
+            )
+
     def backend_key(self, cell: PinCell) -> Hashable:
         # A backend's refcount table never shrinks, so it serves one curve, from the low end.
         return cell._replace(pins=0)

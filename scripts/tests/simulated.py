@@ -1,0 +1,69 @@
+"""Seeded samples with a known truth, and the faults that real ones have."""
+
+import numpy as np
+import pandas as pd
+
+from pin_bench.experiments.sweep import PinCell, Sweep
+from pin_bench.results import Results
+from pin_bench.scheduler import turn_order
+from pin_bench.store import sample_columns
+
+SERVER = {
+    "version": "18.1",
+    "compiler": "gcc",
+    "cflags": "-O2",
+    "optimized": True,
+    "assertions": False,
+    "checksums": True,
+    "huge_pages": "off",
+    "pins_use_resowner": True,
+    "restarted": True,
+    "settings": {"huge_pages": "try"},
+}
+
+
+def cell(pins, pattern="fifo", layer="read", shape="window"):
+    return PinCell(pins, pattern, layer, shape, 0, 1, 0)
+
+
+def rows(truth, labels, rounds, seed, noise=1.0):
+    """`truth` gives each cell's time on each server."""
+    random = np.random.default_rng(seed)
+    found, drift = [], 0.0
+    for number in range(1, rounds + 1):
+        restart = 0.012 * random.standard_t(4, len(labels))
+        for each, times in truth.items():
+            layout = 0.008 * random.standard_normal(len(labels))
+            for turn in range(2):
+                for server in turn_order(len(labels), 2 * number + turn):
+                    drift += random.normal(0.0005, 0.003)
+                    burst = 0.4 * (random.random() < 0.03)
+                    jitter = random.normal(0, 0.01, 3) + (random.random(3) < 0.05)
+                    error = noise * (restart[server] + layout[server] + drift + burst + jitter)
+                    found += [
+                        (labels[server], number, turn + 1, *each, 4096, round(ns, 3))
+                        for ns in times[server] * np.exp(error)
+                    ]
+    return found
+
+
+def run(truth, labels, **server):
+    return {
+        "experiment": "sweep",
+        "command": "pin-bench sweep",
+        "seed": 1,
+        "started": "2027-01-01T00:00:00+00:00",
+        "status": "finished",
+        "machine": {"cpu": "simulated", "cores": 2},
+        "servers": [SERVER | server | {"label": label} for label in labels],
+        "paired": True,
+        "margin": 0.02,
+        "cells": list(truth),
+        "skipped": [],
+        "notes": {},
+    }
+
+
+def results(truth, labels=("a", "b"), rounds=10, seed=0, noise=1.0, **server):
+    samples = pd.DataFrame(rows(truth, labels, rounds, seed, noise), columns=sample_columns(Sweep))
+    return Results(run(truth, labels, **server), samples)

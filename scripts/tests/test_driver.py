@@ -1,0 +1,214 @@
+"""The commands, run as a user runs them, on real servers."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from conftest import CHECKOUT, DRIVER
+from pin_bench.servers import host
+from pin_bench.servers.target import released
+from support import wait_until
+
+QUICK = ("--pins", "1,12", "--patterns", "fifo", "--shapes", "window", "--layers", "read")
+
+
+def processes_under(folder):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (process / "exe").readlink().is_relative_to(folder):
+                found.append(int(process.name))
+    return found
+
+
+@pytest.fixture
+def temporary():
+    """A TMPDIR for the driver, in which it must leave no file and no process."""
+    with host.scratch_dir() as folder:
+        yield folder
+        assert processes_under(folder) == []
+        assert list(folder.iterdir()) == []
+
+
+def connection_string(cluster, database="postgres"):
+    return f"host={cluster.folder} user=postgres dbname={database} password=s3cret"
+
+
+def test_sweep_and_report(cli, tmp_path, temporary):
+    hostile = {"PGSERVICE": "nope", "PGPORT": "x", "PGOPTIONS": "-cnope=1", "LC_ALL": "xx_XX"}
+    done = cli("--pins", "1,100", "--rounds", 2, env=hostile | {"TMPDIR": str(temporary)})
+    assert "Using PostgreSQL" in done.stderr
+    assert "at 100 pins" in done.stdout and "share" in done.stdout
+
+    (folder,) = (tmp_path / "results").iterdir()
+    table = pd.read_csv(folder / "results.csv")
+    assert len(table) == 2 * (3 * 2 * 2 + 7)
+    assert table.eval("ns_low <= ns_per_op <= ns_high and rounds == 2").all()
+    assert set(table.query("layer == 'read'").eval("pages - pins")) == {4096}
+
+    derived = {path: path.read_bytes() for path in folder.iterdir()}
+    assert {"cost", "resowner", "subtracted", "breakdown"} <= {path.stem for path in derived}
+    for path in derived:
+        if path.name not in ("run.json", "samples.csv"):
+            path.unlink()
+    cli("report", folder)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == derived
+    assert b"http://" not in derived[folder / "report.html"]
+
+    assert "never overwritten" in cli("--out", folder, exit_code=2).stderr
+
+
+def test_compare_pairs_equal_work_and_heads_with_differences(cli, tmp_path):
+    settings = "--set", "2:shared_buffers=32MB", "--set", "3:data_checksums=off"
+    done = cli("compare", 17, 18, 18, *QUICK, *settings, "--rounds", 3, "--out", "out")
+    head = done.stdout.partition("ratio")[0]
+    assert "checksums: on vs on vs off" in head
+    assert "shared_buffers: 32768 vs 4096 vs 32768" in head
+    assert max(map(len, done.stdout.splitlines())) <= 72
+
+    samples = pd.read_csv(tmp_path / "out/samples.csv")
+    assert set(samples["pages"]) == {2048}
+    assert samples.groupby(["server", "pins", "round", "turn"]).size().nunique() == 1
+    table = pd.read_csv(tmp_path / "out/compare.csv")
+    assert len(table) == 4 and set(table["baseline"]) == {17}
+    assert table.eval("ratio_low <= ratio <= ratio_high").all()
+
+
+def test_saved_folders_compare_unpaired_and_drive_the_gate(cli, tmp_path):
+    cli("--server", 18, *QUICK, "--rounds", 5, "--out", "first")
+    shutil.copytree(tmp_path / "first", tmp_path / "slow")
+    samples = pd.read_csv(tmp_path / "slow/samples.csv")
+    samples["ns_per_op"] *= 1000
+    samples.to_csv(tmp_path / "slow/samples.csv", index=False)
+    run = json.loads((tmp_path / "slow/run.json").read_text())
+    run["samples"]["log_sum"] += len(samples) * 6.907755
+    (tmp_path / "slow/run.json").write_text(json.dumps(run))
+
+    done = cli("compare", "first", "slow", "--fail-above", "3%", "--out", "both", exit_code=1)
+    assert "Unpaired" in done.stdout and "2 slower by more than 3%" in done.stdout
+    table = pd.read_csv(tmp_path / "both/compare.csv")
+    assert list(table["ratio"]) == pytest.approx([1000, 1000]) and not table["paired"].any()
+    assert "Unpaired" in cli("report", "both").stdout
+    assert "Gate passed" in cli("compare", "slow", "first", "--fail-above", "3%").stdout
+    assert "folders with folders" in cli("compare", "first", 18, exit_code=2).stderr
+
+
+def test_an_existing_server_is_not_restarted_and_big_cells_are_skipped(cli, tmp_path, newest):
+    with newest.connect() as bystander:
+        done = cli(
+            *("--server", connection_string(newest), "--pins", "1,20000", "--layers", "read"),
+            *("--set", "work_mem=5 MB", "--rounds", 2, "--out", "out"),
+        )
+        assert bystander.execute("SELECT 1").fetchone() == (1,)
+    assert "not restarted" in done.stdout
+    assert "Skipped 6 cells" in done.stdout and "pins=20000" in done.stdout
+
+    run = json.loads((tmp_path / "out/run.json").read_text())
+    assert run["servers"][0]["settings"]["work_mem"] == "5120"
+    written = [path.read_text() for path in (tmp_path / "out").iterdir()]
+    assert not any("s3cret" in text for text in [done.stdout, done.stderr, *written])
+
+
+def test_an_existing_server_without_the_extension(cli, newest):
+    done = cli("--server", connection_string(newest, "template1"), exit_code=2)
+    assert "CREATE EXTENSION pin_bench" in done.stderr and "s3cret" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("--server", "13"), "14 to 18"),
+        (("--server", "no/such/thing"), "names no server"),
+        (("--server", "host=/nowhere password='s3cret"), "cannot be parsed"),
+        (("--server", "postgresql://me:a@s3cret@%2Fnowhere/x"), "%40"),
+        (("--server", 18, "--set", "no_such=1"), 'unrecognized configuration parameter "no_such"'),
+        (
+            ("--server", 18, "--set", "work_mem=1'\nport=1"),
+            'invalid value for parameter "work_mem"',
+        ),
+        (("--server", 18, "--set", "listen_addresses=*"), "cannot change listen_addresses"),
+        (("--server", 18, "--relation", "a'b"), "does not exist"),
+        (("compare", 18, 18, "--set", "3:jit=on"), "none of 2"),
+    ],
+)
+def test_errors_give_the_cause(cli, tmp_path, temporary, arguments, words):
+    done = cli(*arguments, exit_code=2, env={"TMPDIR": str(temporary)})
+    assert words in done.stderr and "s3cret" not in done.stderr
+    assert not list(tmp_path.glob("results/*"))
+
+
+def test_a_missing_compiler(cli, tmp_path):
+    prefix = released(18).prefix
+    env = {"PATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    assert "C compiler" in cli("--server", prefix, exit_code=2, env=env).stderr
+
+
+def test_a_failed_initdb_gives_its_own_words(cli, tmp_path, temporary):
+    broken = released(18).copy_to(tmp_path / "full disk")
+    released(18).copy_build_files_to(tmp_path / "full disk")
+    (broken.bin / "initdb").write_text("#!/bin/sh\necho 'No space left on device' >&2; exit 1")
+    done = cli("--server", broken.prefix, exit_code=2, env={"TMPDIR": str(temporary)})
+    assert "initdb failed" in done.stderr and "No space left" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
+@pytest.mark.parametrize("event", ["interrupt", "terminate", "crash"])
+def test_finished_rounds_survive(tmp_path, temporary, event):
+    out = tmp_path / "résultats d'hier"
+    with subprocess.Popen(
+        [*DRIVER, "compare", "18", "18", *QUICK, "--rounds", "10000", "--out", out],
+        env=os.environ | {"TMPDIR": str(temporary)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as driver:
+        samples = out / "samples.csv"
+        wait_until(lambda: samples.exists() and "\n18,3," in samples.read_text())
+        if event == "crash":
+            while driver.poll() is None and not (victims := processes_under(temporary)):
+                pass
+            for victim in victims:
+                with suppress(ProcessLookupError):
+                    os.kill(victim, signal.SIGKILL)
+        else:
+            driver.send_signal(signal.SIGINT if event == "interrupt" else signal.SIGTERM)
+        output, errors = driver.communicate()
+
+    assert driver.returncode == (2 if event == "crash" else 130)
+    assert "Traceback" not in errors and "did not finish" in output
+    assert ("Its log ends" in errors) == (event == "crash")
+    assert pd.read_csv(out / "results.csv")["rounds"].min() >= 3
+
+
+@pytest.mark.skipif(shutil.which("valgrind") is None, reason="needs valgrind")
+def test_profile_counts_only_the_timed_loop_and_repeats(cli, tmp_path):
+    cli("profile", 18, 18, "--pins", 1, "--out", "out")
+    costs = pd.read_csv(tmp_path / "out/profile.csv").query("unit == 'instructions'")
+    table = costs.pivot(index="function", columns="server", values="per_op")
+    assert {"ReadBuffer", "ReleaseBuffer", "ResourceOwnerForget"} <= set(table.index)
+    assert not {"schedule_advance", "DropRelationBuffers"} & set(table.index)
+    assert table.loc["ReleaseBuffer", "18"] % 1 == 0  # the same path on every op
+    assert table["18"].sum() == pytest.approx(table["18 #2"].sum(), rel=0.002)
+
+
+def test_the_wheel_works_outside_the_checkout(tmp_path):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, CHECKOUT], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    subprocess.run([*pip, "install", "--no-deps", "--target", tmp_path / "site", wheel], check=True)
+
+    env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    where = "from pin_bench.servers.extension import source_root; print(source_root())"
+    root = subprocess.check_output([sys.executable, "-c", where], env=env, text=True)
+    assert Path(root.strip()).is_relative_to(tmp_path)
+    command = [tmp_path / "site/bin/pin-bench", "--server", "18", *QUICK, "--rounds", "1"]
+    subprocess.run([*command, "--out", "out"], cwd=tmp_path, env=env, check=True)
+    assert len(pd.read_csv(tmp_path / "out/results.csv")) == 2

@@ -1,0 +1,115 @@
+"""What the tables, findings and plots say about samples with a known truth."""
+
+import shlex
+import subprocess
+import xml.etree.ElementTree as ElementTree
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import simulated
+from pin_bench.experiments.sweep import analysis, view
+from pin_bench.output import comparison, context, text
+from pin_bench.output.report import present
+from simulated import cell
+
+PINS = (1, 8, 9, 32, 33, 100)
+
+
+def layered_truth():
+    truth = {}
+    for pins in PINS:
+        owner = 10 if pins <= 32 else 30
+        times = {"empty": 1, "mapping": 41, "refcount": 6, "resowner": owner}
+        times["read"] = 70 + owner + 60 * (pins > 8)
+        truth |= {cell(pins, layer=layer): (ns,) for layer, ns in times.items()}
+    return truth
+
+
+def exact_sweep(**server):
+    return simulated.results(layered_truth(), ["18"], rounds=3, noise=0, **server)
+
+
+def test_findings_name_the_cliffs_and_the_share():
+    results = exact_sweep()
+    assert [(c.before, c.after, c.cause) for c in analysis.cliffs(results, "fifo", "window")] == [
+        (8, 9, "refcount array"),
+        (32, 33, "ResourceOwner array"),
+    ]
+    findings = " ".join(view.page(results).findings)
+    assert "80.0 ns (80.0 to 80.0) at 1 pin and 160 ns" in findings
+    assert "19% at 100 pins" in findings
+
+
+def test_the_breakdown_adds_up_and_counts_the_loop_once():
+    parts = analysis.breakdown(exact_sweep())
+    at_100 = parts[parts["pins"] == 100].set_index("part")["ns_per_op"].to_dict()
+    assert at_100 == pytest.approx(
+        {"empty": 1, "mapping": 40, "resowner": 29, "refcount": 5, "remainder": 85}
+    )
+
+
+def test_a_bypassed_resowner_is_not_subtracted():
+    page = view.page(exact_sweep(pins_use_resowner=False))
+    assert "subtracted" not in page.figures
+    assert "resowner" not in set(page.tables["breakdown.csv"]["part"])
+    assert view.BYPASS in page.findings
+
+
+@pytest.mark.parametrize("labels", [["18"], ["a", "b"]])
+def test_a_debug_build_is_named_on_every_table_and_plot(tmp_path, labels):
+    truth = {each: times * len(labels) for each, times in layered_truth().items()}
+    present(tmp_path, simulated.results(truth, labels, 3, assertions=True, optimized=False))
+    files = list(tmp_path.iterdir())
+    assert {file.suffix for file in files} == {".csv", ".svg", ".txt", ".html"}
+    for file in files:
+        assert "assertion and unoptimised build" in file.read_text(), file.name
+
+
+def test_labels_stay_text(tmp_path):
+    label = "_<script>$\\frac$ & " + "long/" * 30
+    truth = {cell(pins): (100, 120) for pins in (1, 8)}
+    present(tmp_path, simulated.results(truth, ["base", label], 4))
+    assert "<script>" not in (tmp_path / "report.html").read_text()
+    for plot in tmp_path.glob("*.svg"):
+        ElementTree.parse(plot)
+    assert set(pd.read_csv(tmp_path / "compare.csv")["candidate"]) == {label}
+    assert max(map(len, (tmp_path / "compare.txt").read_text().splitlines())) <= 72
+
+
+def test_a_table_with_many_keys_fits_a_mailing_list():
+    truth = {
+        cell(pins, pattern, layer, shape): (100, 101, 99)
+        for pins in (1, 100_000)
+        for pattern in ("fifo", "random")
+        for layer in ("read", "resowner")
+        for shape in ("window", "batch")
+    }
+    table = comparison.page(simulated.results(truth, ["a", "b", "c"], 3)).text
+    assert max(map(len, table.splitlines())) <= 72
+    assert table.count("100000") == 16
+
+
+def test_the_gate_counts_what_it_cannot_judge():
+    truth = {cell(1): (100, 100), cell(2): (100, 103), cell(3): (100, 120)}
+    results = simulated.results(truth, rounds=40)
+    passed, message = comparison.gate(results, 0.03)
+    assert not passed
+    assert "1 slower by more than 3%, 1 within it, 1 too noisy" in message
+    assert comparison.gate(results, 0.3)[0]
+
+
+def test_differences_leave_out_warnings_and_paths():
+    base = simulated.SERVER | {"cflags": "-Wall -O2 -isystem /a -fdebug-prefix-map=/a=/b"}
+    other = base | {"cflags": "-O3 -isystem /c", "assertions": True}
+    assert context.differences([base, base]) == []
+    assert context.differences([base, other]) == ["assertions: off vs on", "flags: -O2 vs -O3"]
+
+
+@given(st.lists(st.text("ab /'$\\=\"", min_size=1, max_size=100), min_size=1, max_size=5))
+def test_a_wrapped_command_is_the_same_command(words):
+    wrapped = text.wrap_command(shlex.join(["printf", "%s\\n", *words]))
+    assert max(map(len, wrapped.splitlines())) <= 72
+    assert subprocess.check_output(["sh", "-c", wrapped], text=True).splitlines() == words
