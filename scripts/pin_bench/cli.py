@@ -45,11 +45,7 @@ def build_parser(argv: Sequence[str]) -> Parser:
     for name in experiments.names():
         experiment = experiments.named(name)
         command = add(name, experiment.__doc__)
-        command.add_argument(
-            "--server",
-            help=f"{options.SERVER_HELP} (default: the pg_config on PATH if it can build "
-            "extensions, else 18)",
-        )
+        options.add_server_option(command)
         experiment.add_options(command)
         experiment.add_command_options(command)
         options.add_run_options(command)

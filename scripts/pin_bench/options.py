@@ -98,6 +98,19 @@ SERVER_HELP = (
 )
 
 
+def add_server_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--server",
+        help=f"{SERVER_HELP} (default: the pg_config on PATH if it can build extensions, else 18)",
+    )
+
+
+def add_out_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="a new or empty folder (default: under results/)"
+    )
+
+
 def add_set_option(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--set",
@@ -110,12 +123,12 @@ def add_set_option(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
+def add_run_options(
+    parser: argparse.ArgumentParser, default_time: str = "default: by the cells"
+) -> None:
     group = parser.add_argument_group("how to run")
     add_set_option(group)
-    group.add_argument(
-        "--out", type=Path, metavar="DIR", help="a new or empty folder (default: under results/)"
-    )
+    add_out_option(group)
     group.add_argument(
         "--precision",
         type=percent,
@@ -127,7 +140,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         "--time-limit",
         type=seconds,
         metavar="SECONDS",
-        help="else stop by this time, builds not counted (default: by the number of cells)",
+        help=f"else stop by this time, builds not counted ({default_time})",
     )
     group.add_argument(
         "--rounds", type=integer(1, 10_000), metavar="N", help="take exactly N rounds instead"

@@ -187,6 +187,8 @@ def _check_values(path: Path, results: Results) -> None:
 
 def load(folder: Path) -> Results:
     run = read_run(folder)
+    if "parts" in run:
+        raise BenchError(f"{folder} holds several experiments; name one of its subfolders")
     if missing := RUN_KEYS - run.keys():
         raise BenchError(f"{folder / 'run.json'} is damaged: no {', '.join(sorted(missing))}")
     if run["experiment"] not in experiments.names():

@@ -1,7 +1,6 @@
 """Show one cell's cost by server function, or the difference between two servers."""
 
 import argparse
-from pathlib import Path
 
 from pin_bench import options
 
@@ -18,9 +17,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="what perf samples (default: cycles; cpu-clock needs no hardware counters)",
     )
     options.add_set_option(parser)
-    parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="a new or empty folder (default: under results/)"
-    )
+    options.add_out_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:

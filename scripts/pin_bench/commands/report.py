@@ -11,5 +11,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from pin_bench import store
     from pin_bench.output.report import present
+    from pin_bench.suite import present_suite
 
+    if "parts" in store.read_run(args.folder):
+        return present_suite(args.folder)
     return present(args.folder, store.load(args.folder))

@@ -1,7 +1,7 @@
 """Writing a result folder's tables, plots and report, and printing its summary."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -90,19 +90,21 @@ def write_section(folder: Path, results: Results) -> Section:
     return Section(results, page, summary, images)
 
 
-def write_html(folder: Path, title: str, sections: Sequence[Section]) -> None:
+def write_html(
+    folder: Path, title: str, sections: Sequence[Section], failures: Mapping[str, str] | None = None
+) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     html = templates.get_template("report.html").render(
-        title=title, sections=sections, context=context
+        title=title, sections=sections, failures=failures or {}, context=context
     )
     (folder / "report.html").write_text(html, encoding="utf-8", errors="backslashreplace")
-    say(f"Tables, plots and report.html are in {folder}")
 
 
 def present(folder: Path, results: Results, fail_above: float | None = None) -> int:
     """Write and print everything, and return the exit code."""
     section = write_section(folder, results)
     write_html(folder, section.page.title, [section])
+    say(f"Tables, plots and report.html are in {folder}")
     print(f"\n{section.summary}", end="")
     if fail_above is None:
         return 0
