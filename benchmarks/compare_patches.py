@@ -38,15 +38,15 @@ def main(args: argparse.Namespace) -> None:
         table = store.load(folder / "slots").comparison
         print("16 slots, at 12 pins:", *table[table["pins"] == 12]["verdict"])
 
-        # Each multiplication waits for the one before, and the release for the last.
-        chain = 'asm volatile("imul $1, %0, %0" : "+r"(buffer));' * args.multiplications
-        edit(base, tree, r"^ReleaseBuffer\(.*\n\{", rf"\g<0> {chain}")
+        # Each multiplication waits for the one before, and the lookup for the last.
+        chain = 'asm volatile("imul $1, %0, %0" : "+r"(blockNum));' * args.multiplications
+        edit(base, tree, r"^ReadBuffer\(.*\n\{", rf"\g<0> {chain}")
         runs = pd.concat(
             compare(folder / str(run), base, tree, *EIGHT_CELLS, "--time-limit", 9).comparison
             for run in range(args.runs)
         )
         runs["slower"] = runs["verdict"] == "slower"
-        print(f"\nA delay in ReleaseBuffer(): mean ratio, and runs of {args.runs} that say slower")
+        print(f"\nA delay in ReadBuffer(): mean ratio, and runs of {args.runs} that say slower")
         print(runs.groupby(["pattern", "pins"]).agg({"ratio": "mean", "slower": "sum"}).round(3))
 
 
@@ -54,5 +54,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", type=Path, help="a tree of 18 (default: Debian's)")
     parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--multiplications", type=int, default=4, help="the delay; x86 only")
+    parser.add_argument("--multiplications", type=int, default=3, help="the delay; x86 only")
     main(parser.parse_args())

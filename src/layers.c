@@ -103,7 +103,7 @@ lock_pin(void *arg, int page)
 }
 
 /* Push the pin's data out of the CPU's caches, as a query's own work does. */
-static pg_noinline void
+pg_noinline void
 apply_pressure(Run *run)
 {
 	const volatile char *arena = run->arena;

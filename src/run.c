@@ -15,6 +15,8 @@
 /* Samples in a row that may be lost to eviction before we give up. */
 #define MAX_RETAKES 20
 
+#define ARENA_WARM_UP_LAPS 10
+
 /* Decide the size of the working set, or refuse the run. */
 static int
 working_set_size(const RunOptions *options, const PageSource *source)
@@ -115,6 +117,14 @@ run_begin(const RunOptions *asked)
 	{
 		/* Written, or every page of it would be the kernel's one zero page. */
 		run->arena = memset(palloc(ARENA_SIZE), 1, ARENA_SIZE);
+
+		/* New memory reads slowly for the first few laps. */
+		run->pressure = ARENA_SIZE;
+		for (int lap = 0; lap < ARENA_WARM_UP_LAPS; lap++)
+		{
+			CHECK_FOR_INTERRUPTS();
+			apply_pressure(run);
+		}
 		run->pressure = options->pressure;
 	}
 

@@ -75,6 +75,8 @@ struct Run
 
 #define ARENA_SIZE (16 * 1024 * 1024)
 
+extern void apply_pressure(Run *run);
+
 /* Call these inside run_guarded(). */
 extern Run *run_begin(const RunOptions *options);
 extern void run_sample(Run *run, double *samples, int count);

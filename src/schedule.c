@@ -75,6 +75,7 @@ advance_window(Schedule *schedule)
 		{
 			int released = page;
 
+			CHECK_FOR_INTERRUPTS();
 			page = take_page(schedule);
 			schedule->page_held[PAGE_WORD(released)] &= ~PAGE_BIT(released);
 			schedule->page_held[PAGE_WORD(page)] |= PAGE_BIT(page);

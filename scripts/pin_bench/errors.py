@@ -2,9 +2,9 @@
 
 import re
 
-_URI_PASSWORD = re.compile(r"(://[^/:@\s]*):\S*@")
+_URI_PASSWORD = re.compile(r"(://[^/:@\s]*|\b\w+(?=:[^/\s]*@)):\S*@")
 _KEYWORD_PASSWORD = re.compile(
-    r"(pass(?:word|phrase)\w*\s*=\s*)('(?:\\.|[^'\\])*'?|(?:\\.|\S)+)", re.IGNORECASE
+    r"(pass(?:word|phrase(?:_command)?)\s*=\s*)('(?:\\.|[^'\\])*'?|(?:\\.|\S)+)", re.IGNORECASE
 )
 
 

@@ -30,6 +30,7 @@ class Experiment(ABC, Generic[C]):
 
     cell_type: ClassVar[Any]
     fact_columns: ClassVar[tuple[str, ...]] = ()
+    work_facts: ClassVar[tuple[str, ...]] = ()  # those of them that saved runs must agree in
     axis: ClassVar[str | None] = None  # the field that curves run along
     table_file: ClassVar[str] = "results.csv"
 
@@ -45,6 +46,8 @@ class Experiment(ABC, Generic[C]):
         self.comparing = comparing
         # JSON, kept in run.json for the view: whatever else the figures depend on.
         self.notes: dict[str, Any] = {}
+        # Options that change what a cell does. Plots name them, and saved runs must agree in them.
+        self.work: dict[str, int | str] = {}
 
     @classmethod
     def name(cls) -> str:

@@ -110,6 +110,7 @@ def measure(
             "cells": [cell for lineup in lineups for cell in lineup.cells],
             "skipped": [{"cell": describe(cell), "reason": why} for cell, why in skipped.items()],
             "notes": experiment.notes,
+            "work": experiment.work,
         }
         name = "compare" if len(targets) > 1 else experiment.name()
         recorder = store.Recorder(store.new_folder(args.out, name), run)

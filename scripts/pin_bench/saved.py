@@ -29,6 +29,23 @@ def _common_cells(runs: Sequence[Results], args: argparse.Namespace) -> pd.DataF
     return cells
 
 
+def _check_equal_work(
+    folders: Sequence[Path], runs: Sequence[Results], cells: pd.DataFrame
+) -> None:
+    def work(results: Results) -> dict[str, object]:
+        table = cells.merge(results.table)
+        facts = {name: list(map(int, table[name])) for name in results.experiment.work_facts}
+        return {**facts, **results.run["work"]}
+
+    base = work(runs[0])
+    for folder, other in zip(folders, map(work, runs), strict=True):
+        if names := [name for name in base | other if base.get(name) != other.get(name)]:
+            raise BenchError(
+                f"{folders[0]} and {folder} did different work: they differ in "
+                f"{', '.join(names)}; run them with the same options and pool size"
+            )
+
+
 def compare_saved(folders: Sequence[Path], args: argparse.Namespace) -> int:
     """Join the folders' samples in a new one, marked as unpaired, and report on that."""
     if args.settings:
@@ -41,6 +58,7 @@ def compare_saved(folders: Sequence[Path], args: argparse.Namespace) -> int:
             raise BenchError(f"{folder} and {folders[0]} are of different experiments")
 
     cells = _common_cells(runs, args)
+    _check_equal_work(folders, runs, cells)
     labels = distinct_labels([str(folder) for folder in folders])
     servers, rows = [], []
     for label, results in zip(labels, runs, strict=True):
@@ -52,7 +70,8 @@ def compare_saved(folders: Sequence[Path], args: argparse.Namespace) -> int:
             | {"status": results.run["status"]}
         )
 
-    run = {key: runs[0].run[key] for key in ("experiment", "seed", "started", "machine", "notes")}
+    inherited = "experiment", "seed", "started", "machine", "notes", "work"
+    run = {key: runs[0].run[key] for key in inherited}
     run |= {"command": command_line(args, None), "servers": servers, "skipped": []}
     run |= {"paired": False, "margin": args.margin, "cells": cells.to_dict("split")["data"]}
 

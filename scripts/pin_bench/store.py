@@ -4,7 +4,9 @@ import csv
 import io
 import json
 import math
+import os
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count, dropwhile
 from pathlib import Path
@@ -19,9 +21,19 @@ from pin_bench.results import Results
 from pin_bench.servers.host import uninterrupted
 
 FORMAT_VERSION = 1
-RUN_KEYS = {"experiment", "command", "seed", "status", "servers", "machine", "samples", "paired"}
+RUN_KEYS = {
+    "experiment",
+    "command",
+    "seed",
+    "status",
+    "servers",
+    "machine",
+    "samples",
+    "paired",
+    "work",
+}
 
-# How far the sum of the log samples may move, for each sample, when a spreadsheet rounds them.
+# How far a spreadsheet's rounding may move a cell's samples, on average, as a log ratio.
 ROUNDING_TOLERANCE = 0.002
 
 
@@ -69,42 +81,55 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _series_name(server: str, cell: Sequence[Any]) -> str:
+    return " ".join([server, *(v if isinstance(v, str) else f"{v:.12g}" for v in cell)])
+
+
 class Recorder:
-    """Writes a run as it goes. run.json counts the rows that are safely in samples.csv."""
+    """Writes a run as it goes. run.json counts and sums the rows that are safely in samples.csv."""
 
     def __init__(self, folder: Path, run: dict[str, Any]) -> None:
+        experiment = experiments.named(run["experiment"])
         self.folder = folder
-        self.run: dict[str, Any] = run | {
-            "status": "running",
-            "samples": {"rows": 0, "log_sum": 0.0},
-        }
-        self._columns = sample_columns(experiments.named(run["experiment"]))
+        self.run = dict(run)
+        self._columns = sample_columns(experiment)
+        self._cell = slice(3, 3 + len(experiment.cell_type._fields))
         self._rows: list[Sequence[Any]] = []
-        self._write([self._columns], "x")
+        self._unsaved: list[Sequence[Any]] = [self._columns]
+        self._log_sums: dict[str, float] = defaultdict(float)
+        # Of two runs given one folder, only the first gets it.
+        (folder / "samples.csv").touch(exist_ok=False)
         self.save()
 
-    def _write(self, rows: Sequence[Sequence[Any]], mode: str) -> None:
-        with (self.folder / "samples.csv").open(mode, encoding="utf-8", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows(rows)
-
     def add(self, rows: Sequence[Sequence[Any]]) -> None:
-        self._rows += rows
+        with uninterrupted():
+            self._rows += rows
+            self._unsaved += rows
+            for row in rows:
+                self._log_sums[_series_name(row[0], row[self._cell])] += math.log(row[-1])
 
     def save(self, status: str = "running") -> None:
-        saved = self.run["samples"]
-        fresh = self._rows[saved["rows"] :]
-        with uninterrupted():
-            self._write(fresh, "a")
-            log_sum = saved["log_sum"] + sum(math.log(row[-1]) for row in fresh)
-            self.run |= {"status": status, "samples": {"rows": len(self._rows), "log_sum": log_sum}}
-            write_json(self.folder / "run.json", self.run)
+        log_sums = {name: round(total, 4) for name, total in self._log_sums.items()}
+        self.run |= {"status": status, "samples": {"rows": len(self._rows), "log_sums": log_sums}}
+        try:
+            with uninterrupted():
+                with (self.folder / "samples.csv").open("a", encoding="utf-8", newline="") as file:
+                    csv.writer(file, lineterminator="\n").writerows(self._unsaved)
+                self._unsaved = []
+                write_json(self.folder / "run.json", self.run)
+        except OSError as error:
+            raise OSError(
+                f"cannot write to {self.folder}: {error.strerror}. The rounds saved before are "
+                "kept; make room, and `report` will draw them."
+            ) from error
 
     def results(self) -> Results:
         return Results(self.run, pd.DataFrame(self._rows, columns=self._columns))
 
 
 def is_result_folder(name: str) -> bool:
-    return (Path(name).expanduser() / "run.json").is_file()
+    # Unlike pathlib, os.path raises nothing for a name that could not be a path.
+    return os.path.isfile(os.path.expanduser(f"{name}/run.json"))  # noqa: PTH111, PTH113
 
 
 def read_run(folder: Path) -> dict[str, Any]:
@@ -173,16 +198,17 @@ def _read_samples(path: Path, run: dict[str, Any]) -> pd.DataFrame:
 
 
 def _check_values(path: Path, results: Results) -> None:
-    times = results.samples["ns_per_op"]
-    moved = math.inf
-    if (times > 0).all():
-        moved = abs(times.map(math.log).sum() - results.run["samples"]["log_sum"])
-    cells = set(results.samples[results.keys].itertuples(index=False, name=None))
-    if moved > ROUNDING_TOLERANCE * len(times) or cells - set(map(tuple, results.run["cells"])):
-        raise BenchError(
-            f"the values in {path} are not those that the run wrote; a spreadsheet may have "
-            "rounded them or misread their decimal marks. Restore the original."
-        )
+    written = results.run["samples"]["log_sums"]
+    found: dict[str, list[float]] = defaultdict(list)
+    for server, *cell, ns in results.samples[["server", *results.keys, "ns_per_op"]].to_numpy():
+        found[_series_name(server, cell)].append(math.log(ns) if ns > 0 else math.inf)
+
+    for name, logs in found.items():
+        if not abs(sum(logs) - written.get(name, math.inf)) <= ROUNDING_TOLERANCE * len(logs):
+            raise BenchError(
+                f"the values in {path} are not those that the run wrote; a spreadsheet may have "
+                "rounded them or misread their decimal marks. Restore the original."
+            )
 
 
 def load(folder: Path) -> Results:

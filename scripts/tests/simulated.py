@@ -9,6 +9,7 @@ from pin_bench.scheduler import turn_order
 from pin_bench.store import sample_columns
 
 SERVER = {
+    "label": "18",
     "version": "18.1",
     "compiler": "gcc",
     "cflags": "-O2",
@@ -61,6 +62,7 @@ def run(truth, labels, **server):
         "cells": list(truth),
         "skipped": [],
         "notes": {},
+        "work": {},
     }
 
 

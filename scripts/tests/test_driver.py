@@ -1,6 +1,7 @@
 """The commands, run as a user runs them, on real servers."""
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -69,9 +70,9 @@ def test_sweep_and_report(cli, tmp_path, temporary):
 def test_compare_pairs_equal_work_and_heads_with_differences(cli, tmp_path):
     settings = "--set", "2:shared_buffers=32MB", "--set", "3:data_checksums=off"
     done = cli("compare", 17, 18, 18, *QUICK, *settings, "--rounds", 3, "--out", "out")
-    head = done.stdout.partition("ratio")[0]
-    assert "checksums: on vs on vs off" in head
-    assert "shared_buffers: 32768 vs 4096 vs 32768" in head
+    head = " ".join(done.stdout.partition("ratio")[0].split())
+    assert "checksums: on (17, 18 shared_buffers=32MB) vs off" in head
+    assert "vs 4096 (18 shared_buffers=32MB)" in head
     assert max(map(len, done.stdout.splitlines())) <= 72
 
     samples = pd.read_csv(tmp_path / "out/samples.csv")
@@ -89,7 +90,8 @@ def test_saved_folders_compare_unpaired_and_drive_the_gate(cli, tmp_path):
     samples["ns_per_op"] *= 1000
     samples.to_csv(tmp_path / "slow/samples.csv", index=False)
     run = json.loads((tmp_path / "slow/run.json").read_text())
-    run["samples"]["log_sum"] += len(samples) * 6.907755
+    sums = run["samples"]["log_sums"]
+    sums |= {name: total + len(samples) / 2 * math.log(1000) for name, total in sums.items()}
     (tmp_path / "slow/run.json").write_text(json.dumps(run))
 
     done = cli("compare", "first", "slow", "--fail-above", "3%", "--out", "both", exit_code=1)
@@ -98,6 +100,8 @@ def test_saved_folders_compare_unpaired_and_drive_the_gate(cli, tmp_path):
     assert list(table["ratio"]) == pytest.approx([1000, 1000]) and not table["paired"].any()
     assert "Unpaired" in cli("report", "both").stdout
     assert "Gate passed" in cli("compare", "slow", "first", "--fail-above", "3%").stdout
+    cli("--server", 18, *QUICK, "--pages", 12, "--rounds", 1, "--out", "narrow")
+    assert "differ in pages" in cli("compare", "first", "narrow", exit_code=2).stderr
     assert "folders with folders" in cli("compare", "first", 18, exit_code=2).stderr
 
 
@@ -117,6 +121,11 @@ def test_an_existing_server_is_not_restarted_and_big_cells_are_skipped(cli, tmp_
     assert not any("s3cret" in text for text in [done.stdout, done.stderr, *written])
 
 
+def test_cells_too_large_for_a_relation_are_skipped(cli):
+    done = cli("--server", 18, *QUICK, "--pins", "1,5000", "--relation", "pg_proc", "--rounds", 1)
+    assert "Skipped 1 cell" in done.stdout and "relation pg_proc" in done.stdout
+
+
 def test_an_existing_server_without_the_extension(cli, newest):
     done = cli("--server", connection_string(newest, "template1"), exit_code=2)
     assert "CREATE EXTENSION pin_bench" in done.stderr and "s3cret" not in done.stderr
@@ -127,6 +136,8 @@ def test_an_existing_server_without_the_extension(cli, newest):
     [
         (("--server", "13"), "14 to 18"),
         (("--server", "no/such/thing"), "names no server"),
+        (("compare", "~no_such_user/pg", 18), "names no server"),
+        (("--server", "me:s3cret@/db"), "names no server"),
         (("--server", "host=/nowhere password='s3cret"), "cannot be parsed"),
         (("--server", "postgresql://me:a@s3cret@%2Fnowhere/x"), "%40"),
         (("--server", 18, "--set", "no_such=1"), 'unrecognized configuration parameter "no_such"'),

@@ -43,6 +43,22 @@ def test_findings_name_the_cliffs_and_the_share():
     assert "19% at 100 pins" in findings
 
 
+def test_a_second_cliff_is_listed_with_no_cause():
+    times = {4: 100, 5: 120, 8: 120, 9: 180}
+    truth = {cell(pins): (ns,) for pins, ns in times.items()}
+    truth |= {cell(pins, layer="resowner"): (10,) for pins in times}
+    found = analysis.cliffs(simulated.results(truth, ["18"], 3, noise=0), "fifo", "window")
+    assert [(cliff.before, cliff.cause) for cliff in found] == [(4, "refcount array"), (8, "")]
+
+
+def test_cache_pressure_is_no_part_of_the_share_and_no_bar_is_negative():
+    times = {"empty": 700, "mapping": 800, "refcount": 710, "resowner": 710, "read": 800}
+    truth = {cell(1, layer=name)._replace(pressure=4096): (ns,) for name, ns in times.items()}
+    page = view.page(simulated.results(truth, ["18"], 3, noise=0))
+    assert "The ResourceOwner's share is 10% at 1 pin." in page.findings
+    assert "breakdown" not in page.figures and "below zero" in page.findings[-1]
+
+
 def test_the_breakdown_adds_up_and_counts_the_loop_once():
     parts = analysis.breakdown(exact_sweep())
     at_100 = parts[parts["pins"] == 100].set_index("part")["ns_per_op"].to_dict()

@@ -76,6 +76,11 @@ def test_a_patch_is_built_and_the_tree_is_left_alone(tmp_path):
             assert one(db, "SELECT pins FROM pin_bench(12)") == 12
     assert state(tree) == before
 
+    # The same C file, compiled with other flags.
+    with (tree / BUFMGR).with_name("Makefile").open("a") as makefile:
+        makefile.write("bufmgr.o: CFLAGS += -Dpatched_marker=renamed_marker\n")
+    assert b"renamed_marker" in (source.build(tree).bin / "postgres").read_bytes()
+
     (tree / BUFMGR).write_text(original + "int broken = no_such_name;\n")
     with pytest.raises(BenchError, match=r"bufmgr\.c:\d+.*no_such_name"):
         source.build(tree)

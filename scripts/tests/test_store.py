@@ -33,6 +33,12 @@ def rows_reversed(text):
     return "\n".join([header, *reversed(rows)])
 
 
+def times_reversed(text):
+    header, *rows = text.splitlines()
+    cells, times = zip(*(row.rsplit(",", 1) for row in rows), strict=True)
+    return "\n".join([header, *map(",".join, zip(cells, reversed(times), strict=True))])
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -58,6 +64,8 @@ def test_a_file_saved_again_gives_the_same_table(folder, change):
     [
         (lambda text: text.replace(".", ""), "decimal marks"),
         (lambda text: text.replace(",1000,", ',"1,000",'), "decimal marks"),
+        (lambda text: re.sub(r"\d\.\d+\n", "0\n", text), "rounded"),
+        (times_reversed, "not those that the run wrote"),
         (lambda text: text[: text.rindex("\n18")], "has 47 samples"),
         (lambda text: text.replace("pattern", "order"), "lost the column pattern"),
         (lambda text: text.replace(",4096,", ",#N/A,", 1), "'#N/A' where pages"),

@@ -29,7 +29,7 @@ def _named(row: Any, keys: list[str]) -> str:
 
 
 def _ratio(value: float) -> str:
-    return "-" if not math.isfinite(value) else f"{value:.3f}" if value < 100 else ">100"
+    return "-" if not math.isfinite(value) else f"{value:.3f}" if value < 100 else f"{value:.3g}"
 
 
 def _candidate_table(results: Results, rows: pd.DataFrame) -> str:
@@ -199,10 +199,12 @@ def page(results: Results) -> Page:
 def gate(results: Results, limit: float) -> tuple[bool, str]:
     """Whether no cell is shown to be slower by more than the limit, and a line that says so."""
     table = results.comparison
+    skipped = len(results.run["skipped"])
     slower = int((table["ratio_low"] > 1 + limit).sum())
     within = int((table["ratio_high"] <= 1 + limit).sum())
     return slower == 0, (
         f"Gate {'failed' if slower else 'passed'}: of {text.counted(len(table), 'cell')}, "
         f"{slower} slower by more than {limit * 100:g}%, {within} within it, "
         f"{len(table) - slower - within} too noisy to judge."
+        + (f" Skipped, and so not judged: {skipped}." if skipped else "")
     )

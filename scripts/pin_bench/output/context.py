@@ -27,10 +27,14 @@ def machine_name(results: Results) -> str:
     return name if all(s["restarted"] for s in results.servers) else f"driver on {name}"
 
 
+def work_name(results: Results) -> str:
+    return "".join(f"; {name} {value}" for name, value in results.run["work"].items())
+
+
 def subtitle(results: Results) -> str:
     names = dict.fromkeys(map(server_name, results.servers))
     unpaired = "" if results.run["paired"] else "; unpaired"
-    return f"{' / '.join(names)}; {machine_name(results)}{unpaired}"
+    return f"{' / '.join(names)}; {machine_name(results)}{work_name(results)}{unpaired}"
 
 
 def _code_flags(server: dict[str, Any]) -> set[str]:
@@ -50,7 +54,7 @@ def differences(servers: list[dict[str, Any]]) -> list[str]:
         {name: server[name] for name in COMPARED_FIELDS}
         | {"flags": " ".join(sorted(_code_flags(server) - common_flags)) or "none"}
         | {name: server.get("machine", {}).get(name) for name in ("cpu", "cores", "system")}
-        | server["settings"]
+        | {name: value for name, value in server["settings"].items() if name != "data_checksums"}
         for server in servers
     ]
     # Before 17 "try" is all that a server says, which is no difference from "on" or "off".
@@ -60,9 +64,14 @@ def differences(servers: list[dict[str, Any]]) -> list[str]:
 
     lines = []
     for name in dict.fromkeys(name for fact in facts for name in fact):
-        values = [_shown(fact.get(name)) for fact in facts]
-        if len(set(values)) > 1:
-            lines.append(f"{name}: {' vs '.join(values)}")
+        holders = defaultdict(list)
+        for fact, server in zip(facts, servers, strict=True):
+            holders[_shown(fact.get(name))].append(server["label"])
+        if len(holders) == len(servers) > 1:
+            lines.append(f"{name}: {' vs '.join(holders)}")
+        elif len(holders) > 1:
+            groups = (f"{value} ({', '.join(labels)})" for value, labels in holders.items())
+            lines.append(f"{name}: {' vs '.join(groups)}")
     return lines
 
 

@@ -52,7 +52,7 @@ def _summary(results: Results, page: Page) -> str:
         rounds += f" in {run['seconds']:g} s"
     if run.get("stopped_by") == "time limit" and len(results.labels) > 1:
         rounds += f", stopped by the time limit short of {run['precision'] * 100:g}% precision"
-    head.append(text.wrap(f"{context.machine_name(results)}; {rounds}"))
+    head.append(text.wrap(f"{context.machine_name(results)}{context.work_name(results)}; {rounds}"))
 
     parts = [page.title, "\n".join(head)]
     if differences := context.differences(results.servers):

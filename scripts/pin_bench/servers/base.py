@@ -38,6 +38,7 @@ class Server(ABC):
     def __init__(self, label: str, settings: Mapping[str, str]) -> None:
         self.label = label
         self.settings = dict(settings)
+        self.recorded_settings = {*RECORDED_SETTINGS, *settings}
         self.cleanup = ExitStack()  # closed while the server still runs
 
     @abstractmethod
@@ -59,7 +60,7 @@ class Server(ABC):
             row = connection.cursor(row_factory=dict_row).execute("SELECT * FROM pin_bench_info()")
             settings = connection.execute(
                 "SELECT name, setting FROM pg_settings WHERE lower(name) = ANY (%s)",
-                [[*RECORDED_SETTINGS, *self.settings]],
+                [list(self.recorded_settings)],
             )
             return row.fetchall()[0] | {"settings": {k: redact(v) for k, v in settings}}
 

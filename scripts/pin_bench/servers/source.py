@@ -40,7 +40,13 @@ BUILD_INPUTS = (
     "doc",
     "src",
 )
-CONFIGURE_INPUTS = ("configure", "src/Makefile.global.in", "src/include/pg_config.h.in")
+CONFIGURE_INPUTS = (
+    "configure",
+    "src/Makefile.global.in",
+    "src/include/pg_config.h.in",
+    "src/template",
+    "src/makefiles",
+)
 BUILD_TOOLS = ("bison", "flex", "perl")
 BUILDS_KEPT = 30
 
@@ -125,6 +131,17 @@ def make(workspace: Path, *arguments: str, failure: str) -> str:
     return run_program(["make", "-s", *arguments], failure, _tool_path(), cwd=workspace)
 
 
+def _check_out(content: str, workspace: Path) -> None:
+    """Objects do not depend on their makefiles, so those under a changed one must go."""
+    index = workspace / ".index"
+    changed = _git("diff-index", "--cached", "--name-only", content, tree=workspace, index=index)
+    for name in map(Path, changed.splitlines()):
+        if "makefile" in name.name.lower() or name.suffix == ".mk":
+            for stale in list((workspace / name.parent).rglob("*.o")):
+                stale.unlink()
+    _git("read-tree", "--reset", "-u", content, tree=workspace, index=index)
+
+
 @contextmanager
 def built_workspace(content: str, configure: Sequence[str] = ()) -> Iterator[Path]:
     """A locked object tree, with the given snapshot checked out and built."""
@@ -136,7 +153,7 @@ def built_workspace(content: str, configure: Sequence[str] = ()) -> Iterator[Pat
 
     with FileLock(f"{workspace}.lock"):
         workspace.mkdir(exist_ok=True)
-        _git("read-tree", "--reset", "-u", content, tree=workspace, index=workspace / ".index")
+        _check_out(content, workspace)
         if not configured.exists():
             say("The first build of a version takes some minutes; later ones take seconds")
             # The user's CFLAGS and the like would make two builds differ.

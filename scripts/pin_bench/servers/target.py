@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -61,13 +62,14 @@ def _default() -> Target:
 
 
 def _installation(name: str) -> Installation:
+    name = os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises for an unknown user)
     match = re.fullmatch(r"(?:pg|postgres(?:ql)?)?[ -]?(\d+)", name, re.IGNORECASE)
     if match and (name.isdigit() or not Path(name).exists()):
         return released(int(match[1]))
     if match := re.fullmatch(r"debian:(\d+)", name, re.IGNORECASE):
         return source.build(debian_source(int(match[1])))
 
-    path = Path(name).expanduser().absolute()
+    path = Path(name).absolute()
     if source.is_source_tree(path):
         return source.build(path)
     for pg_config in (path / "bin/pg_config", path / "pg_config", path):
@@ -75,7 +77,7 @@ def _installation(name: str) -> Installation:
             return Installation(pg_config)
     # Both a path and a revision may have an @ of their own.
     for at in re.finditer("@", name):
-        tree = Path(name[: at.start()]).expanduser()
+        tree = Path(name[: at.start()])
         if source.is_source_tree(tree):
             return source.build(tree, name[at.end() :])
     raise BenchError(f"{name!r} names no server; give {SERVER_HELP}")
@@ -159,6 +161,7 @@ class Launcher:
             with cluster.explained("creating the extension"), cluster.connect() as connection:
                 connection.execute("CREATE EXTENSION pin_bench")
         for server in servers:
+            server.recorded_settings.update(*(other.settings for other in servers))
             self._stack.enter_context(server.cleanup)
         return servers
 

@@ -30,6 +30,7 @@ FEW_PINS = (1, 8, 12, 32, 100, 1000, 10_000)
 MAX_PINS = 1_000_000
 SPARE_PAGES = 4096
 
+POOLS = ("shared_buffers", "temp_buffers")
 OPS = 1024
 SAMPLES = 7
 MIN_POOL = 32_768  # buffers; one size for all ordinary runs, since it moves the figures
@@ -59,13 +60,16 @@ class Sweep(Experiment[PinCell]):
 
     cell_type = PinCell
     fact_columns = ("pages",)
+    work_facts = ("pages",)
     axis = "pins"
     profiled_function = "timed_sample*"
 
     def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
         super().__init__(args, comparing)
         # Buffers that a run may use on the smallest server, so that all do equal work.
-        self._spare = {"shared_buffers": math.inf, "temp_buffers": math.inf}
+        self._spare = dict.fromkeys([*POOLS, "the relation"], math.inf)
+        usual = {"pages": None, "relation": None, "background": 0, "stride": 1, "pressure": 0}
+        self.work = {name: vars(args)[name] for name in usual if vars(args)[name] != usual[name]}
 
     @classmethod
     def add_options(cls, parser: argparse.ArgumentParser) -> None:
@@ -95,6 +99,8 @@ class Sweep(Experiment[PinCell]):
         layers = args.layers or (LAYERS[:1] if brief else MAIN_LAYERS)
 
         grid = list(product(pins, patterns, layers, shapes))
+        if args.pressure and args.layers and not brief and "empty" not in layers:
+            grid += product(pins, patterns[:1], ["empty"], shapes[:1])
         if not (args.layers or brief):
             few = pins if len(pins) <= len(FEW_PINS) or args.pins else FEW_PINS
             grid += product(few, patterns[:1], LAYERS[len(MAIN_LAYERS) :], shapes[:1])
@@ -120,23 +126,30 @@ class Sweep(Experiment[PinCell]):
         return max(MIN_POOL, 2 * most)
 
     def settings(self, cell: PinCell) -> Mapping[str, str]:
-        return {"shared_buffers": str(self._pool), "temp_buffers": str(self._pool)}
+        return dict.fromkeys(POOLS, str(self._pool))
 
     def prepare(self, server: Server, cells: list[PinCell]) -> None:
-        for pool, spare in self._spare.items():
-            self._spare[pool] = min(spare, int(server.info["settings"][pool]) // 2)
+        spare = {pool: int(server.info["settings"][pool]) // 2 for pool in POOLS}
+        if self.args.relation:
+            with server.connect() as connection:
+                size = "SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::int"
+                spare["the relation"] = connection.execute(size, [self.args.relation]).fetchall()[
+                    0
+                ][0]
+        for name, pages in spare.items():
+            self._spare[name] = min(self._spare[name], pages)
 
     def _room(self, cell: PinCell) -> tuple[str, int]:
-        """The cell's pool, and the largest working set that fits it."""
-        pool = "temp_buffers" if cell.layer == "local" else "shared_buffers"
-        return pool, int(self._spare[pool]) // cell.stride - cell.background
+        """What limits the cell's working set, and the largest that fits."""
+        limit = min(POOLS[cell.layer == "local"], "the relation", key=self._spare.__getitem__)
+        return limit, int(self._spare[limit]) // cell.stride - cell.background
 
     def unfit(self, server: Server, cell: PinCell) -> str | None:
-        pool, room = self._room(cell)
+        limit, room = self._room(cell)
         if self.args.pages and self.args.pages < cell.pins:
             return "more pins than --pages"
         if (self.args.pages or cell.pins) > room:
-            return f"needs more than half of {pool}"
+            return f"needs more than {'half of' if limit in POOLS else 'the pages of'} {limit}"
         if self.args.relation and cell.layer == "local":
             return "--relation is not in temporary buffers"
         return None
@@ -154,9 +167,7 @@ class Sweep(Experiment[PinCell]):
         return cell._replace(pins=0)
 
     def measure(self, session: Session, cell: PinCell, seed: int) -> Turn:
-        pages = self.args.pages
-        if not (pages or self.args.relation):
-            pages = min(cell.pins + SPARE_PAGES, self._room(cell)[1])
+        pages = self.args.pages or min(cell.pins + SPARE_PAGES, self._room(cell)[1])
 
         # Keep samples short when ops are slow, and few when a batch makes them long.
         ops = max(32, OPS // (1 + cell.pressure // 8192))

@@ -84,10 +84,12 @@ def cliffs(results: Results, pattern: str, shape: str) -> list[Cliff]:
         in_owner = (before, after) in owner_steps
         layer, times = ("resowner", owner) if in_owner else ("read", read)
         cliff = Cliff(layer, before, after, times["ns_per_op"][after] / times["ns_per_op"][before])
+        cause = ""
         if after <= before * CLIFF_SPAN and (in_owner or len(owner) or not uses_resowner(results)):
-            # An array overflows once; later steps are its hash table filling.
             cause = "ResourceOwner array" if in_owner else "refcount array"
-            found.setdefault(cause, cliff._replace(cause=cause))
+        # An array overflows once, so a later step has some other cause.
+        if cause and cause not in found:
+            found[cause] = cliff._replace(cause=cause)
         elif not in_owner:
             unexplained.append(cliff)
     return sorted([*found.values(), *unexplained], key=lambda cliff: cliff.before)

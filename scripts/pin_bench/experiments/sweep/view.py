@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pin_bench.experiments.sweep import FEW_PINS, LAYERS, PATTERNS, SHAPES, analysis
+from pin_bench.experiments.sweep import FEW_PINS, LAYERS, PATTERNS, SHAPES, SPARE_PAGES, analysis
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
 from pin_bench.results import Results
@@ -57,10 +57,12 @@ def _by_pattern(results: Results, table: pd.DataFrame, title: str) -> Figure:
 
 def _mark_cliffs(axes: Axes, cliffs: list[analysis.Cliff]) -> None:
     for index, cliff in enumerate(cliff for cliff in cliffs if cliff.cause):
+        exact = cliff.after == cliff.before + 1
+        where = f"at {cliff.before}" if exact else f"between {cliff.before} and {cliff.after}"
         top = 0.97 - 0.07 * index
         axes.axvline(cliff.before, ymax=top, color=plots.GREY, linewidth=0.8, linestyle=":")
         axes.annotate(
-            f"{cliff.cause} full at {cliff.before}",
+            f"{cliff.cause} full {where}",
             (cliff.before, top),
             xycoords=("data", "axes fraction"),
             xytext=(3, 0),
@@ -125,7 +127,13 @@ def _add_plots(results: Results, page: Page) -> None:
     if len(parts := analysis.breakdown(results)):
         page.tables["breakdown.csv"] = parts
         parts = parts[(parts["pattern"] == pattern) & (parts["shape"] == shape)]
-        if len(parts):
+        negative = parts["pins"][parts["ns_per_op"] < 0]
+        if len(negative):
+            page.findings.append(
+                f"The breakdown plot leaves out {', '.join(map(str, sorted(set(negative))))} pins, "
+                "where a part came out below zero: the layers do not add up there."
+            )
+        if len(parts := parts[~parts["pins"].isin(negative)]):
             page.figures["breakdown"] = _breakdown_plot(results, parts, pattern, shape)
     if set(table["layer"]) - {"read", "resowner"}:
         page.figures["layers"] = _layers_plot(results, pattern, shape)
@@ -149,6 +157,14 @@ def _findings(results: Results) -> list[str]:
 
     if pressure := lead["pressure"].iloc[0]:
         findings.append(f"Each figure includes reading {pressure:,} bytes; `empty` is that alone.")
+    wide = results.table[~results.table["layer"].isin(["repin", "refcount"])]
+    cramped = wide[wide["pages"] < wide["pins"] + SPARE_PAGES]
+    if len(cramped) and "pages" not in results.run["work"]:
+        findings.append(
+            f"From {text.counted(cramped['pins'].min(), 'pin')} up, some working sets were shrunk "
+            f"to fit, to as few as {(cramped['pages'] - cramped['pins']).min():,.0f} spare pages, "
+            "which can flatter those figures."
+        )
     if layer != "read":
         return findings
 
@@ -162,13 +178,19 @@ def _findings(results: Results) -> list[str]:
     if not cliffs and many != few:
         findings.append("No cliff stands out from the noise at these counts.")
 
-    owner = analysis.curve(results, "resowner", pattern, shape)["ns_per_op"]
+    owner, loop = (
+        analysis.curve(results, n, pattern, shape)["ns_per_op"] for n in ("resowner", "empty")
+    )
+    # Under pressure the loop is most of both figures, and no part of a pin.
+    share = (
+        (owner - loop) / (lead["ns_per_op"] - loop) if pressure else owner / lead["ns_per_op"]
+    ).dropna()
     if not analysis.uses_resowner(results):
         findings.append(BYPASS)
     elif shares := [
-        f"{owner[pins] / lead['ns_per_op'][pins]:.0%} at {text.counted(pins, 'pin')}"
+        f"{share[pins]:.0%} at {text.counted(pins, 'pin')}"
         for pins in dict.fromkeys((few, many))
-        if pins in owner.index
+        if pins in share.index
     ]:
         findings.append(f"The ResourceOwner's share is {' and '.join(shares)}.")
     return findings
