@@ -1,0 +1,1 @@
+"""Private refcount designs: finding them, and patching them into a server."""
