@@ -10,8 +10,9 @@
  * The first entries and buckets are static.  More are allocated as pins are
  * taken, and given back at the end of the transaction.
  */
+#define REFCOUNT_BEFORE_ATOMICS
+
 #include "lib/ilist.h"
-#include "port/pg_bitutils.h"
 #include "utils/resowner.h"
 
 #include "parts/interface.h"
@@ -21,6 +22,7 @@ typedef struct PrivateRefCountEntry
 	Buffer buffer;
 	int32 refcount;
 	struct PrivateRefCountEntry *next; /* in its bucket, or the free list */
+	struct PrivateRefCountEntry **bucket;
 	uint32 lockmode;
 
 	int32 owned; /* how many of the pins are "owner"'s */
@@ -39,7 +41,7 @@ static struct
 	/* what every pin uses comes first, in one cache line */
 	PrivateRefCountEntry **buckets;
 	PrivateRefCountEntry *free;
-	uint32 shift; /* takes a 64-bit hash to a bucket number */
+	uint32 mask; /* one less than the number of buckets */
 	uint32 held;
 
 	MemoryContext parent;
@@ -48,22 +50,17 @@ static struct
 	PrivateRefCountEntry *static_buckets[STATIC_BUCKETS];
 } PrivateRefCounts pg_attribute_aligned(64);
 
-static inline Size
-bucket_count(void)
-{
-	return (Size) 1 << (64 - PrivateRefCounts.shift);
-}
-
 /*
- * Fibonacci hashing.  It spreads a run of buffer numbers evenly, where a
- * better mixer would spread them at random and so make some collide.
+ * Multiply by the golden ratio, in 32.32 fixed point.  Consecutive buffers
+ * get buckets that differ but are close, and so share cache lines; and since
+ * the ratio is irrational, strides do not line up with the table's size.
  */
 static inline PrivateRefCountEntry **
 bucket_for(Buffer buffer)
 {
-	uint64 hash = (uint32) buffer * UINT64CONST(0x9E3779B97F4A7C15);
+	uint32 hash = (uint32) buffer * UINT64CONST(0x19E3779B9) >> 32;
 
-	return &PrivateRefCounts.buckets[hash >> PrivateRefCounts.shift];
+	return &PrivateRefCounts.buckets[hash & PrivateRefCounts.mask];
 }
 
 static inline void
@@ -73,14 +70,30 @@ push_entry(PrivateRefCountEntry **list, PrivateRefCountEntry *entry)
 	*list = entry;
 }
 
+static inline void
+add_to_bucket(PrivateRefCountEntry *entry, PrivateRefCountEntry **bucket)
+{
+	entry->bucket = bucket;
+	push_entry(bucket, entry);
+}
+
+static inline void
+unlist_entry(PrivateRefCountEntry *entry)
+{
+	Assert(entry->owned == 0);
+	if (entry->owner != NULL)
+		dlist_delete(&entry->owner_link);
+	entry->owner = NULL;
+}
+
 static void
 use_buckets(PrivateRefCountEntry **buckets, Size count)
 {
 	PrivateRefCounts.buckets = buckets;
-	PrivateRefCounts.shift = 64 - pg_leftmost_one_pos64(count);
+	PrivateRefCounts.mask = count - 1;
 }
 
-/* A free entry is zero but for "buffer" and the links, as a new one is. */
+/* A free entry has no pins and no lock, so reusing it resets nothing. */
 static void
 add_free_entries(PrivateRefCountEntry *entries, Size count)
 {
@@ -111,7 +124,7 @@ static void
 rehash_entries(Size new_count)
 {
 	PrivateRefCountEntry **old = PrivateRefCounts.buckets;
-	Size old_count = bucket_count();
+	Size old_count = (Size) PrivateRefCounts.mask + 1;
 
 	use_buckets(allocate_zeroed(new_count * sizeof(PrivateRefCountEntry *)),
 				new_count);
@@ -121,7 +134,7 @@ rehash_entries(Size new_count)
 			PrivateRefCountEntry *entry = old[i];
 
 			old[i] = entry->next;
-			push_entry(bucket_for(entry->buffer), entry);
+			add_to_bucket(entry, bucket_for(entry->buffer));
 		}
 	if (old != PrivateRefCounts.static_buckets)
 		pfree((void *) old);
@@ -148,12 +161,13 @@ ReservePrivateRefCountEntry(void)
 static inline PrivateRefCountEntry *
 NewPrivateRefCountEntry(Buffer buffer)
 {
+	PrivateRefCountEntry **bucket = bucket_for(buffer);
 	PrivateRefCountEntry *entry = PrivateRefCounts.free;
 
 	Assert(entry != NULL);
 	PrivateRefCounts.free = entry->next;
 	PrivateRefCounts.held++;
-	push_entry(bucket_for(buffer), entry);
+	add_to_bucket(entry, bucket);
 	entry->buffer = buffer;
 	return entry;
 }
@@ -171,10 +185,9 @@ GetPrivateRefCountEntry(Buffer buffer, bool do_move)
 static inline void
 ForgetPrivateRefCountEntry(PrivateRefCountEntry *entry)
 {
-	PrivateRefCountEntry **link = bucket_for(entry->buffer);
+	PrivateRefCountEntry **link = entry->bucket;
 
 	Assert(entry->refcount == 0 && entry->lockmode == 0);
-	Assert(entry->owner == NULL);
 	while (unlikely(*link != entry))
 		link = &(*link)->next;
 	*link = entry->next;
@@ -207,6 +220,9 @@ TrimPrivateRefCounts(void)
 {
 	if (unlikely(PrivateRefCounts.grown != NULL) && PrivateRefCounts.held == 0)
 	{
+		for (PrivateRefCountEntry *entry = PrivateRefCounts.free; entry;
+			 entry = entry->next)
+			unlist_entry(entry);
 		MemoryContextDelete(PrivateRefCounts.grown);
 		InitPrivateRefCounts(PrivateRefCounts.parent);
 	}
@@ -216,7 +232,7 @@ TrimPrivateRefCounts(void)
 static inline int
 SurveyPrivateRefCounts(RefCountReporter report)
 {
-	int count = bucket_count();
+	int count = PrivateRefCounts.mask + 1;
 
 	for (int i = 0; i < count; i++)
 	{

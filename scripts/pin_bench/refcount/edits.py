@@ -162,6 +162,50 @@ def _unpin_through_design(source: CSource, version: int) -> None:
             function.replace(_FORGET, "ref = ForgetPinOwner(buffer);")
 
 
+def overlap_with_atomics(source: CSource, version: int) -> None:
+    """Reorder a pin and an unpin so that their private work is nearly free.
+
+    An atomic operation waits for the buffer's descriptor, which is seldom in
+    the nearest cache.  Work that comes before it, and needs nothing from the
+    descriptor, is done during that wait.  Work that comes after it is not.
+    """
+    source.replace(
+        r"^static (?=(?:bool\nPinBuffer|void\nUnpinBufferNoOwner)\()",
+        "static pg_attribute_always_inline ",
+        times=2,
+    )
+    source.replace_any(
+        r"^static (?=\w+\n(?:WaitBufHdrUnlocked|WakePinCountWaiter)\()",
+        "static pg_noinline pg_attribute_cold ",
+    )
+
+    with source.function("PinBuffer") as function:
+        function.replace(
+            r"^(\tBuffer\s+b = )[^;]*;",
+            r"\t/* From the address, so as not to wait for the descriptor. */\n"
+            r"\1(BufferDescPadded *) buf - BufferDescriptors + 1;",
+        )
+        function.replace(r"\(ref == NULL\)", r"(likely\g<0>)")
+        # In 19 the loop can still give the pin up, so the entry has to wait.
+        if version < 19:
+            function.replace(r"^\t}\n\n\tAddPrivatePin\(ref\);\n", r"\t\tAddPrivatePin(ref);\n\t}\n\n")
+            function.replace(r"NewPrivateRefCountEntry\(b\);\n", r"\g<0>\t\tAddPrivatePin(ref);\n")
+
+    with source.function("UnpinBufferNoOwner") as function:
+        function.replace(r"\(ref->refcount == 0\)", r"(likely\g<0>)")
+        function.replace(r"\n\t\tForgetPrivateRefCountEntry[^\n]*\n", "")
+        function.replace(
+            r"^\t\tAssert\(!\w+HeldByMe[^\n]*\n\n",
+            r"\g<0>\t\tForgetPrivateRefCountEntry(ref);\n\n",
+        )
+
+    with source.function("ReleaseBuffer") as function:
+        function.replace(
+            r"\bUnpinBuffer(\([^;]*)\);",
+            r"UnpinBufferNoOwner\1,\n\t\t\t\t\t\t   ForgetPinOwner(buffer));",
+        )
+
+
 def edit_resowner(source: CSource) -> None:
     """Give an owner its list of pins, for a design that keeps one."""
     source.replace(r'^#include "utils/resowner\.h"\n', r'\g<0>#include "utils/resowner_head.h"\n')

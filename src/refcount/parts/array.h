@@ -159,7 +159,11 @@ NewPrivateRefCountEntry(Buffer buffer)
 	return array_occupy((PrivateRefCountEntry){.buffer = buffer});
 }
 
+#ifdef REFCOUNT_CACHED
 REFCOUNT_INLINE_API PrivateRefCountEntry *
+#else
+REFCOUNT_API PrivateRefCountEntry *
+#endif
 GetPrivateRefCountEntry(Buffer buffer, bool do_move)
 {
 #ifdef REFCOUNT_CACHED

@@ -7,7 +7,9 @@
  * so releasing an owner costs nothing for the pins that others hold.  Any
  * other owner's pins are ordinary items in that owner.
  *
- * An entry that is not on a list has no owner, and "owned" is zero.
+ * An entry stays on the list when "owned" drops to zero, and even when it is
+ * forgotten, since its next pin will probably be the same owner's.  So the
+ * table must leave these fields alone, and unlist_entry() what it frees.
  */
 #ifndef REFCOUNT_OWNER_IN_ENTRY_H
 #define REFCOUNT_OWNER_IN_ENTRY_H
@@ -30,47 +32,41 @@ owner_is_releasing(ResourceOwner owner)
 	return ResourceOwnerGetHead(owner)->releasing;
 }
 
-static inline void
-list_first_pin(PrivateRefCountEntry *entry, ResourceOwner owner)
+/* Make an entry's one listed pin an ordinary item of its owner. */
+static void
+hand_pin_to_owner(PrivateRefCountEntry *entry)
 {
-	entry->owner = owner;
-	entry->owned = 1;
-	dlist_push_head(&ResourceOwnerGetHead(owner)->pins, &entry->owner_link);
-}
+	ResourceOwnerEnlarge(entry->owner);
+	ResourceOwnerRememberBuffer(entry->owner, entry->buffer);
+	entry->owned = 0;
 
-static inline void
-unlist_pin(PrivateRefCountEntry *entry)
-{
-	if (likely(--entry->owned == 0))
-	{
-		entry->owner = NULL;
-		dlist_delete(&entry->owner_link);
-	}
+	/* Someone else may have been counting on the room that we took. */
+	ResourceOwnerEnlarge(entry->owner);
 }
 
 /*
- * A second owner wants a pin.  It is likelier than the first to want another,
- * so it takes the entry over if that means moving just one pin.
+ * The newcomer is likelier than the entry's owner to want another pin, so it
+ * takes the entry over, unless that means moving several pins.
  */
 static pg_noinline void
-add_second_owner(PrivateRefCountEntry *entry, ResourceOwner owner)
+add_pin_of_other_owner(PrivateRefCountEntry *entry, ResourceOwner owner)
 {
-	ResourceOwner first = entry->owner;
+	if (entry->owned == 1 && !owner_is_releasing(entry->owner))
+		hand_pin_to_owner(entry);
 
-	if (entry->owned > 1 || owner_is_releasing(first))
+	if (entry->owned == 0)
+	{
+		unlist_entry(entry);
+		dlist_push_head(&ResourceOwnerGetHead(owner)->pins,
+						&entry->owner_link);
+		entry->owner = owner;
+		entry->owned = 1;
+	}
+	else
 	{
 		ResourceOwnerEnlarge(owner);
 		ResourceOwnerRememberBuffer(owner, entry->buffer);
-		return;
 	}
-
-	ResourceOwnerEnlarge(first);
-	ResourceOwnerRememberBuffer(first, entry->buffer);
-	unlist_pin(entry);
-
-	/* Someone else may have been counting on the room that we took. */
-	ResourceOwnerEnlarge(first);
-	list_first_pin(entry, owner);
 }
 
 static inline void
@@ -87,12 +83,10 @@ AddPrivatePin(PrivateRefCountEntry *entry)
 	ResourceOwner owner = CurrentResourceOwner;
 
 	check_refcount_limit(entry);
-	if (likely(entry->owner == NULL))
-		list_first_pin(entry, owner);
-	else if (likely(entry->owner == owner))
+	if (likely(entry->owner == owner))
 		entry->owned++;
 	else
-		add_second_owner(entry, owner);
+		add_pin_of_other_owner(entry, owner);
 	entry->refcount++;
 }
 
@@ -102,9 +96,9 @@ ForgetPinOwner(Buffer buffer)
 	PrivateRefCountEntry *entry = GetPrivateRefCountEntry(buffer, false);
 	ResourceOwner owner = CurrentResourceOwner;
 
-	if (likely(entry != NULL && entry->owner == owner &&
-			   !owner_is_releasing(owner)))
-		unlist_pin(entry);
+	if (likely(entry != NULL) && likely(entry->owner == owner) &&
+		likely(entry->owned > 0) && likely(!owner_is_releasing(owner)))
+		entry->owned--;
 	else
 		ResourceOwnerForgetBuffer(owner, buffer); /* or fails, as it should */
 	return entry;
@@ -122,6 +116,11 @@ ReleaseListedPins(ResourceOwner owner, bool warn)
 			dlist_head_element(PrivateRefCountEntry, owner_link, pins);
 		Datum pin = Int32GetDatum(entry->buffer);
 
+		if (entry->owned == 0)
+		{
+			unlist_entry(entry);
+			continue;
+		}
 		if (warn)
 		{
 			char *description = BUFFER_PIN_KIND->DebugPrint(pin);
@@ -129,7 +128,7 @@ ReleaseListedPins(ResourceOwner owner, bool warn)
 			elog(WARNING, "resource was not closed: %s", description);
 			pfree(description);
 		}
-		unlist_pin(entry);
+		entry->owned--;
 		BUFFER_PIN_KIND->ReleaseResource(pin);
 	}
 }
@@ -140,9 +139,15 @@ AbandonListedPins(ResourceOwner owner)
 {
 	dlist_head *pins = &ResourceOwnerGetHead(owner)->pins;
 
-	Assert(dlist_is_empty(pins));
 	while (!dlist_is_empty(pins))
-		unlist_pin(dlist_head_element(PrivateRefCountEntry, owner_link, pins));
+	{
+		PrivateRefCountEntry *entry =
+			dlist_head_element(PrivateRefCountEntry, owner_link, pins);
+
+		Assert(entry->owned == 0);
+		entry->owned = 0;
+		unlist_entry(entry);
+	}
 }
 
 bool
