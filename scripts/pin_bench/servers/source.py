@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -115,6 +115,17 @@ def snapshot(tree: Path, revision: str | None = None) -> str:
     return known.read_text()
 
 
+def with_changes(content: str, changes: Mapping[str, str]) -> str:
+    """The id of a snapshot like the given one, but with these texts in these files."""
+    with scratch_dir() as tree:
+        for name, text in changes.items():
+            (tree / name).parent.mkdir(parents=True, exist_ok=True)
+            (tree / name).write_bytes(text.encode(errors="surrogateescape"))
+        for command in (["read-tree", content], ["add", "--force", "--", *changes]):
+            _git(*command, tree=tree, index=tree / ".index")
+        return _git("write-tree", tree=tree, index=tree / ".index")
+
+
 def _tool_path() -> dict[str, str]:
     missing = [tool for tool in BUILD_TOOLS if shutil.which(tool) is None]
     folders = [os.environ["PATH"], *(str(conda_prefix(tool) / "bin") for tool in missing)]
@@ -175,9 +186,16 @@ def _forget_old_builds() -> None:
         shutil.rmtree(old)
 
 
-def build(tree: Path, revision: str | None = None, configure: Sequence[str] = ()) -> Installation:
-    """`configure` adds arguments to the standard ones."""
+def build(
+    tree: Path,
+    revision: str | None = None,
+    configure: Sequence[str] = (),
+    changes: Mapping[str, str] | None = None,
+) -> Installation:
+    """`configure` adds arguments to the standard ones; `changes` replaces files' texts."""
     content = snapshot(tree.resolve(), revision)
+    if changes:
+        content = with_changes(content, changes)
     built = cache_dir("builds") / _short_hash(content, _recipe(configure))
 
     with FileLock(f"{built}.lock"):
