@@ -9,6 +9,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pin_bench.errors import BenchError
+
 _DIRECTIVE = re.compile(r"#\s*(\w+)\s*(.*)")
 _SWITCH = re.compile(r"(REFCOUNT_\w+)\s*(/\*.*)?$")
 _VERSION_TEST = re.compile(r"PG_VERSION_NUM (<|>=) (\d+)$")
@@ -17,6 +19,13 @@ _FILE_NAME_LINE = re.compile(r"\A/\*\n \* \S+\.h\n \*\t\t")
 
 # A template: it must stay below the macros that configure it.
 _INCLUDED_IN_PLACE = "lib/simplehash.h"
+
+
+@dataclass(frozen=True)
+class Header:
+    text: str
+    summary: str  # the design's opening comment
+    defined: set[str]  # its macros
 
 
 @dataclass
@@ -44,7 +53,7 @@ class _Flattener:
                 branches[-1] = not branches[-1]
                 continue
             elif word == "elif" and branches[-1] is not None:
-                raise ValueError(f"{path}: write #else and a nested #if in place of `{line}`")
+                raise BenchError(f"{path}: write #else and a nested #if in place of `{line}`")
             elif word == "endif" and branches.pop() is not None:
                 continue
 
@@ -78,8 +87,8 @@ class _Flattener:
             self.includes.add(line)
 
 
-def flatten(design: Path, version: int, name: str) -> str:
-    """The text of header `name`, holding `design` as major version `version` sees it."""
+def flatten(design: Path, version: int, name: str) -> Header:
+    """Header `name`, holding `design` as major version `version` sees it."""
     flattener = _Flattener(version)
     flattener.add_file(design)
     body = re.sub(r" /\* NOLINT.*?\*/", "", "\n".join(flattener.lines))
@@ -94,4 +103,5 @@ def flatten(design: Path, version: int, name: str) -> str:
             f"\n{body}\n\n#endif /* {guard} */\n",
         ]
     )
-    return re.sub(r"\n{3,}", "\n\n", text)
+    summary = re.sub(r"^ \* ?", "", opening.removeprefix("/*\n"), flags=re.M).strip()
+    return Header(re.sub(r"\n{3,}", "\n\n", text), summary, flattener.defined)
