@@ -1,5 +1,6 @@
 """The designs: one for each header in src/refcount."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pin_bench.options import choice
@@ -22,8 +23,20 @@ def header(design: str) -> Path:
 
 
 def names() -> list[str]:
-    found = _headers()
-    return [name for name in KNOWN if name in found] + sorted(found.keys() - set(KNOWN))
+    return in_order(_headers())
+
+
+def in_order(designs: Iterable[str]) -> list[str]:
+    present = set(designs)
+    return [name for name in KNOWN if name in present] + sorted(present - set(KNOWN))
+
+
+def colour_index(name: str, plotted: Sequence[str]) -> int:
+    """A known design has one colour in every plot; the rest take the colours left."""
+    if name in KNOWN:
+        return KNOWN.index(name)
+    others = [other for other in plotted if other not in KNOWN]
+    return others.index(name) + (len(KNOWN) if len(others) < len(plotted) else 0)
 
 
 def parse(text: str) -> str:

@@ -11,7 +11,6 @@ from pin_bench.refcount.csource import CSource, UnexpectedSourceError
 from pin_bench.refcount.flatten import flatten
 from pin_bench.servers import source
 from pin_bench.servers.debian import debian_source
-from pin_bench.servers.installation import Installation
 
 VERSIONS = (17, 18, 19)
 
@@ -104,7 +103,3 @@ def diff(tree: Tree, design: str) -> str:
             f"b/{name}",
         )
     return "".join(lines)
-
-
-def build(tree: Tree, design: str, configure: tuple[str, ...] = ()) -> Installation:
-    return source.build(tree.path, configure=configure, changes=changed_files(tree, design))
