@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pin_bench.experiments.sweep import FEW_PINS, LAYERS, PATTERNS, SHAPES, SPARE_PAGES, analysis
+from pin_bench.experiments.sweep.series import add_to_comparison as add_to_comparison
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
 from pin_bench.results import Results
