@@ -60,7 +60,7 @@ def _curves(
     for axes in all_axes:
         if (place := axes.get_subplotspec()) and place.is_first_col():
             axes.set_ylabel(label)
-    plots.legend(figure, columns=8)
+    plots.legend(figure)
     return figure
 
 

@@ -1,0 +1,145 @@
+"""Every design in a real server with assertions: `make test-designs`.
+
+PIN_BENCH_TEST_SOURCE names the tree; the default is debian:18.
+"""
+
+import os
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+import psycopg
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pin_bench.refcount import designs, patch
+from pin_bench.servers import host, source
+from pin_bench.servers.target import Target, running
+
+ASSERTIONS = ("--enable-cassert",)
+OWNERS = [Path(__file__).parent / "refcount" / name for name in ("owners.c", "owners.sql")]
+PAGES = 300
+
+
+@pytest.fixture(scope="module")
+def tree():
+    return patch.open_tree(os.environ.get("PIN_BENCH_TEST_SOURCE", "debian:18"))
+
+
+def make_check(tree, design, folder):
+    """Root may not run a server, so this runs in a copy that another account can use."""
+    content = source.with_changes(source.snapshot(tree.path), patch.changed_files(tree, design))
+    with host.scratch_dir() as scratch:
+        copy = scratch / "tree"
+        with source.built_workspace(content, ASSERTIONS) as workspace:
+            source.make(workspace, "-C", folder, failure="the tests did not build")
+            shutil.copytree(workspace, copy)
+        if account := host.server_account():
+            for path in (copy, *copy.rglob("*")):
+                os.chown(path, account["user"], account["group"])
+
+        command = ["make", "-s", "-C", copy / folder, "check"]
+        command += [f"abs_top_{name}={copy}" for name in ("builddir", "srcdir")]
+        try:
+            return host.run_program(command, f"make check failed for {design}", **account)
+        finally:
+            for diffs in (copy / folder).rglob("regression.diffs"):
+                print(diffs.read_text(errors="replace")[:20_000])
+
+
+@pytest.mark.parametrize("design", designs.names())
+def test_postgresql_regression_tests(tree, design):
+    assert "tests passed" in make_check(tree, design, "src/test/regress")
+
+
+def test_postgresql_isolation_tests_with_ours(tree):
+    assert "tests passed" in make_check(tree, designs.OURS, "src/test/isolation")
+
+
+@pytest.fixture(scope="module")
+def clusters(tree):
+    changes = {"stock": None, "ours": patch.changed_files(tree, designs.OURS)}
+    targets = [
+        Target(name, source.build(tree.path, None, ASSERTIONS, files), extra_sources=OWNERS)
+        for name, files in changes.items()
+    ]
+    with running(targets) as started:
+        for cluster in started:
+            with cluster.connect() as connection:
+                connection.execute(
+                    "CREATE TABLE t (filler char(900)) WITH (fillfactor = 10);"
+                    f"INSERT INTO t SELECT '' FROM generate_series(1, {PAGES})"
+                )
+        yield started
+
+
+@pytest.fixture
+def both(clusters):
+    with ExitStack() as stack:
+        yield [stack.enter_context(cluster.connect()) for cluster in clusters]
+
+
+@pytest.fixture
+def ours(both):
+    return both[1]
+
+
+def outcome(connection, query, *parameters):
+    """The query's value or its error's first words, and its count of leak warnings."""
+    notices = []
+
+    def note(notice):
+        notices.append(notice.message_primary)
+
+    connection.add_notice_handler(note)
+    try:
+        (value,) = connection.execute(query, parameters).fetchone()
+    except psycopg.errors.InternalError_ as error:
+        value = " ".join(word for word in str(error).split() if not word.startswith("0x"))
+    connection.remove_notice_handler(note)
+    assert connection.execute("SELECT pinned_buffers('t')").fetchone() == (0,)
+    return value, sum(notice.startswith("resource was not closed") for notice in notices)
+
+
+def test_only_ours_bypasses_the_resowner(clusters):
+    assert [cluster.info["pins_use_resowner"] for cluster in clusters] == [True, False]
+
+
+def test_ours_warns_of_each_leaked_pin(ours):
+    assert outcome(ours, "SELECT take_pins('t', %s, 2)", PAGES) == ("", 2 * PAGES)
+
+
+def test_ours_releases_on_abort(ours):
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        ours.execute(f"SELECT take_pins('t', {PAGES}, 1), 1 / (pinned_buffers('t') - {PAGES})")
+    assert outcome(ours, "SELECT 1") == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("A+wa", ("10", 0)),  # in its turn among the owner's other resources
+        ("A+B+a?Ac?", ("10", 1)),  # one owner's end leaves another's pin
+        ("A++B+iAa?Bc?", ("10", 2)),
+        ("A+ik?", ("0", 0)),
+    ],
+)
+def test_ours_keeps_the_meaning_of_ownership(ours, script, expected):
+    assert outcome(ours, "SELECT owner_script('t', %s)", script) == expected
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from([*"ABC++-?ack", "+i", "+-", "wa"]), max_size=20))
+def test_ours_does_what_stock_does(both, steps):
+    script = "A" + "".join(steps)
+    stock, ours = (outcome(one, "SELECT owner_script('t', %s)", script) for one in both)
+    assert ours == stock
+
+
+def test_ours_gives_memory_back_after_a_burst(ours):
+    grown = "count(*) FROM pg_backend_memory_contexts WHERE name = 'PrivateRefCount'"
+    with ours.transaction():
+        ours.execute("SELECT pin_bench(10000, samples => 1)")
+        assert ours.execute(f"SELECT {grown}").fetchone() == (1,)
+    assert ours.execute(f"SELECT {grown}").fetchone() == (0,)
