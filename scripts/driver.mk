@@ -14,6 +14,10 @@ bench: .venv/installed
 test: lint
 	$(BIN)/python -m pytest
 
+# Builds PostgreSQL.  DESIGN=ours keeps to one design.
+test-designs: .venv/installed-dev
+	$(BIN)/python -m pytest scripts/tests/slow_designs.py -k '$(DESIGN)'
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
