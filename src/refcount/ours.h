@@ -93,7 +93,6 @@ use_buckets(PrivateRefCountEntry **buckets, Size count)
 	PrivateRefCounts.mask = count - 1;
 }
 
-/* A free entry has no pins and no lock, so reusing it resets nothing. */
 static void
 add_free_entries(PrivateRefCountEntry *entries, Size count)
 {
@@ -141,7 +140,7 @@ rehash_entries(Size new_count)
 }
 
 /* Every entry is in use: double them.  The table is whole after each step. */
-static pg_noinline void
+static pg_noinline pg_attribute_cold void
 grow_entries(void)
 {
 	Size count = PrivateRefCounts.held;
@@ -169,6 +168,10 @@ NewPrivateRefCountEntry(Buffer buffer)
 	PrivateRefCounts.held++;
 	add_to_bucket(entry, bucket);
 	entry->buffer = buffer;
+
+	/* Both are zero already, but saying so spares the caller two loads. */
+	entry->refcount = 0;
+	entry->owned = 0;
 	return entry;
 }
 

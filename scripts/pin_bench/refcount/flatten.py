@@ -92,6 +92,9 @@ def flatten(design: Path, version: int, name: str) -> Header:
     flattener = _Flattener(version)
     flattener.add_file(design)
     body = re.sub(r" /\* NOLINT.*?\*/", "", "\n".join(flattener.lines))
+    for macro in flattener.defined:
+        if macro.startswith("REFCOUNT_") and len(re.findall(rf"\b{macro}\b", body)) == 1:
+            body = re.sub(rf"^#define {macro} .*[^\\\n]\n", "", body, flags=re.M)
     opening, _, body = body.partition(" */\n") if body.startswith("/*\n") else ("/*\n", "", body)
     guard = name.upper().replace(".", "_")
     text = "\n".join(

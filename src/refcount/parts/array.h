@@ -113,11 +113,8 @@ recall_spilled(PrivateRefCountEntry *entry)
 	return array_occupy(copy);
 }
 
-#ifdef REFCOUNT_CACHED
+/* Stock servers reach this through a call, so we do too. */
 static pg_noinline PrivateRefCountEntry *
-#else
-static inline PrivateRefCountEntry *
-#endif
 search_array_and_table(Buffer buffer, bool do_move)
 {
 	PrivateRefCountEntry *entry = array_find(buffer);
@@ -159,11 +156,7 @@ NewPrivateRefCountEntry(Buffer buffer)
 	return array_occupy((PrivateRefCountEntry){.buffer = buffer});
 }
 
-#ifdef REFCOUNT_CACHED
 REFCOUNT_INLINE_API PrivateRefCountEntry *
-#else
-REFCOUNT_API PrivateRefCountEntry *
-#endif
 GetPrivateRefCountEntry(Buffer buffer, bool do_move)
 {
 #ifdef REFCOUNT_CACHED
