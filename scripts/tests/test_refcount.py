@@ -77,7 +77,11 @@ def test_patch_gives_ours_and_leaves_the_tree_alone(tree, line_end):
     before = contents(tree)
 
     diff = printed_diff("--source", tree)
-    assert diff == printed_diff(" OURS", "--source", tree) != printed_diff("No_Array", "--source", tree)
+    assert (
+        diff
+        == printed_diff(" OURS", "--source", tree)
+        != printed_diff("No_Array", "--source", tree)
+    )
     assert contents(tree) == before
 
     apply(diff, tree)

@@ -26,7 +26,7 @@ REFCOUNT_API PrivateRefCountEntry *
 NewPrivateRefCountEntry(Buffer buffer)
 {
 	return table_add(PrivateRefCounts,
-					 (PrivateRefCountEntry){.buffer = buffer});
+					 (PrivateRefCountEntry) {.buffer = buffer});
 }
 
 REFCOUNT_API PrivateRefCountEntry *

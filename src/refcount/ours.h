@@ -243,7 +243,7 @@ SurveyPrivateRefCounts(RefCountReporter report)
 
 		for (PrivateRefCountEntry *entry = PrivateRefCounts.buckets[i]; entry;
 			 entry = entry->next)
-			report((RefCountPlace){entry->buffer, false, i, i, ++probes});
+			report((RefCountPlace) {entry->buffer, false, i, i, ++probes});
 	}
 	return count;
 }

@@ -116,7 +116,9 @@ def _reserve_through_design(source: CSource) -> None:
     )
     # Pins of temporary buffers stay in the ResourceOwner, whatever the design.
     source.replace(
-        r"^(\t+)(?=PinLocalBuffer\()", r"\1ResourceOwnerEnlarge(CurrentResourceOwner);\n\1", times=None
+        r"^(\t+)(?=PinLocalBuffer\()",
+        r"\1ResourceOwnerEnlarge(CurrentResourceOwner);\n\1",
+        times=None,
     )
 
 
@@ -152,9 +154,7 @@ def _unpin_through_design(source: CSource, version: int) -> None:
     callback = "ResOwnerReleaseBuffer" if version >= 19 else "ResOwnerReleaseBufferPin"
     entry = "GetPrivateRefCountEntry(buffer, false)"
     with source.function(callback) as function:
-        function.replace(
-            r"^(\t+)(UnpinBufferNoOwner\([^;]*)\);", rf"\1\2,\n\1\t\t\t\t   {entry});"
-        )
+        function.replace(r"^(\t+)(UnpinBufferNoOwner\([^;]*)\);", rf"\1\2,\n\1\t\t\t\t   {entry});")
 
     if version >= 19:
         with source.function("UnlockReleaseBuffer") as function:
@@ -188,7 +188,9 @@ def overlap_with_atomics(source: CSource, version: int) -> None:
         function.replace(r"\(ref == NULL\)", r"(likely\g<0>)")
         # In 19 the loop can still give the pin up, so the entry has to wait.
         if version < 19:
-            function.replace(r"^\t}\n\n\tAddPrivatePin\(ref\);\n", r"\t\tAddPrivatePin(ref);\n\t}\n\n")
+            function.replace(
+                r"^\t}\n\n\tAddPrivatePin\(ref\);\n", r"\t\tAddPrivatePin(ref);\n\t}\n\n"
+            )
             function.replace(r"NewPrivateRefCountEntry\(b\);\n", r"\g<0>\t\tAddPrivatePin(ref);\n")
 
     with source.function("UnpinBufferNoOwner") as function:

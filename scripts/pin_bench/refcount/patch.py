@@ -73,7 +73,9 @@ def changed_files(tree: Tree, design: str) -> dict[str, str]:
             resowner = CSource(RESOWNER, tree.read(RESOWNER))
             edits.edit_resowner(resowner)
             files[RESOWNER] = resowner.text
-            files[f"src/include/{OWNER_HEAD}"] = (designs.folder() / "parts" / OWNER_HEAD).read_text()
+            files[f"src/include/{OWNER_HEAD}"] = (
+                designs.folder() / "parts" / OWNER_HEAD
+            ).read_text()
     except UnexpectedSourceError as error:
         raise BenchError(
             f"{tree.path} is not a PostgreSQL {tree.version} that can be patched: {error}. "

@@ -153,6 +153,7 @@ describe_item(Datum value)
 }
 
 const ResourceOwnerDesc buffer_pin_resowner_desc = {
+	.release_phase = RESOURCE_RELEASE_BEFORE_LOCKS,
 	.ReleaseResource = release_item,
 	.DebugPrint = describe_item,
 };

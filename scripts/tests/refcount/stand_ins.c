@@ -87,7 +87,7 @@ MemoryContextAllocExtended(MemoryContext context, Size size, int flags)
 	Chunk *chunk;
 
 	CHECK(may_allocate);
-	if (allocations_until_failure > 0 && --allocations_until_failure == 0)
+	if (--allocations_until_failure == 0)
 	{
 		allocations_failed++;
 		elog(ERROR, "out of memory");
@@ -119,14 +119,18 @@ try_allocate(Size size)
 	return MemoryContextAllocZero(root_context(), size);
 }
 
-void
-pfree(void *pointer)
+static void
+free_chunk(Chunk *chunk)
 {
-	Chunk *chunk = (Chunk *) ((char *) pointer - offsetof(Chunk, data));
-
 	dlist_delete(&chunk->link);
 	bytes_allocated -= chunk->size;
 	free(chunk);
+}
+
+void
+pfree(void *pointer)
+{
+	free_chunk((Chunk *) ((char *) pointer - offsetof(Chunk, data)));
 }
 
 MemoryContext
@@ -142,7 +146,7 @@ MemoryContextDelete(MemoryContext context)
 	dlist_mutable_iter iter;
 
 	dlist_foreach_modify(iter, &((Context *) context)->chunks)
-		pfree(dlist_container(Chunk, link, iter.cur)->data);
+		free_chunk(dlist_container(Chunk, link, iter.cur));
 	pfree(context);
 }
 

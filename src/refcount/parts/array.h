@@ -153,7 +153,7 @@ ReservePrivateRefCountEntry(void)
 REFCOUNT_API PrivateRefCountEntry *
 NewPrivateRefCountEntry(Buffer buffer)
 {
-	return array_occupy((PrivateRefCountEntry){.buffer = buffer});
+	return array_occupy((PrivateRefCountEntry) {.buffer = buffer});
 }
 
 REFCOUNT_INLINE_API PrivateRefCountEntry *

@@ -81,8 +81,8 @@ table_survey(RefCountTable *table, int probes_before, RefCountReporter report)
 		int bucket = scan.curBucket - ends_chain;
 
 		depth++;
-		report((RefCountPlace){entry->buffer, false, bucket, bucket,
-							   probes_before + depth});
+		report((RefCountPlace) {entry->buffer, false, bucket, bucket,
+								probes_before + depth});
 		if (ends_chain)
 			depth = 0;
 	}

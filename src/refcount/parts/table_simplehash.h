@@ -128,8 +128,8 @@ table_survey(RefCountTable *table, int probes_before, RefCountReporter report)
 		int slot = entry - table->data;
 		int displaced = (slot - home) & table->sizemask;
 
-		report((RefCountPlace){entry->buffer, false, home, slot,
-							   probes_before + displaced + 1});
+		report((RefCountPlace) {entry->buffer, false, home, slot,
+								probes_before + displaced + 1});
 	}
 	return table->size;
 }

@@ -101,7 +101,7 @@ class Refcount(Experiment[TableCell]):
             kinds,
             args.shapes or SHAPES[:1],
         )
-        return [TableCell(design, pins, *kind, shape) for design, pins, kind, shape in grid]
+        return [TableCell._make((design, pins, *kind, shape)) for design, pins, kind, shape in grid]
 
     def default_seconds(self) -> float:
         return 25
@@ -114,7 +114,9 @@ class Refcount(Experiment[TableCell]):
         with server.connect() as connection:
             found = connection.execute("SELECT design FROM pin_bench_refcount_designs()")
             self.notes.setdefault("designs", {})[server.label] = [row[0] for row in found]
-            layout = connection.execute("SELECT key, home, slot, slots FROM pin_bench_refcount_layout()")
+            layout = connection.execute(
+                "SELECT key, home, slot, slots FROM pin_bench_refcount_layout()"
+            )
             self.notes["layout"] = layout.fetchall()
         self.notes["stride"] = self.args.stride or DEFAULT_KEY_STRIDE
 

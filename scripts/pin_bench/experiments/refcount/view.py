@@ -105,7 +105,9 @@ def _short_table(results: Results, title: str, rows: pd.DataFrame) -> str:
 def _extremes(title: str, rows: pd.DataFrame) -> str:
     pins = 100 if 100 in set(rows["pins"]) else int(rows["pins"].max())
     ranked = rows[rows["pins"] == pins].sort_values("ns_per_op").to_dict("records")
-    ends = [f"{row['design']} {text.figure(row['ns_per_op'])} ns" for row in (ranked[0], ranked[-1])]
+    ends = [
+        f"{row['design']} {text.figure(row['ns_per_op'])} ns" for row in (ranked[0], ranked[-1])
+    ]
     span = f"from {ends[0]} to {ends[1]}" if len(ranked) > 1 else ends[0]
     return f"At {text.counted(pins, 'pin')}, {title}: {span}."
 

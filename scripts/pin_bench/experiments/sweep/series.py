@@ -19,7 +19,9 @@ def _plot(results: Results, table: pd.DataFrame, title: str, bypassing: list[str
     for axes, ((pattern, shape), rows) in zip(panels, groups, strict=True):
         for label in results.labels:
             if len(points := rows[rows["server"] == label]):
-                name = f"{label}: total, as no ResourceOwner is used" if label in bypassing else label
+                name = (
+                    f"{label}: total, as no ResourceOwner is used" if label in bypassing else label
+                )
                 colour = plots.colour(designs.colour_index(label, results.labels))
                 plots.curve(axes, points, "pins", name, colour)
                 axes.lines[-1].set_linestyle("--" if label in bypassing else "-")
