@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -61,6 +63,12 @@ arg_choice(FunctionCallInfo fcinfo, int argno, const char *name,
 							 errmsg("unknown %s \"%s\"", name, given)),
 			errhint("Valid values are: %s.", valid.data));
 	pg_unreachable();
+}
+
+Datum
+three_decimals(double value)
+{
+	return Float8GetDatum(rint(value * 1000) / 1000);
 }
 
 static TupleDesc

@@ -15,6 +15,9 @@ extern int64 arg_int(FunctionCallInfo fcinfo, int argno, const char *name,
 extern int arg_choice(FunctionCallInfo fcinfo, int argno, const char *name,
 					  const char *const *choices);
 
+/* A float8 without the digits that no measurement supports. */
+extern Datum three_decimals(double value);
+
 /* For a function that returns one row.  "nulls" may be NULL if none is. */
 extern Datum one_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
 

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "utils/builtins.h"
 
 #include "call.h"
@@ -146,12 +144,6 @@ describe(const Measurement *measurement, Datum *column)
 	return column;
 }
 
-static Datum
-nanoseconds(double ns)
-{
-	return Float8GetDatum(rint(ns * 1000) / 1000);
-}
-
 Datum
 pin_bench(PG_FUNCTION_ARGS)
 {
@@ -160,12 +152,12 @@ pin_bench(PG_FUNCTION_ARGS)
 	Datum values[9];
 	Datum *column = describe(&measurement, values);
 
-	*column++ = nanoseconds(summary.median);
-	*column++ = nanoseconds(summary.low);
-	*column++ = nanoseconds(summary.high);
-	*column = nanoseconds(measurement.options.layer == empty_layer ?
-							  summary.median :
-							  empty_loop_ns(measurement.options));
+	*column++ = three_decimals(summary.median);
+	*column++ = three_decimals(summary.low);
+	*column++ = three_decimals(summary.high);
+	*column = three_decimals(measurement.options.layer == empty_layer ?
+								 summary.median :
+								 empty_loop_ns(measurement.options));
 
 	return one_row(fcinfo, values, NULL);
 }
@@ -182,7 +174,7 @@ pin_bench_samples(PG_FUNCTION_ARGS)
 	{
 		column[0] = Int32GetDatum(i + 1);
 		column[1] = Int32GetDatum(measurement.ops);
-		column[2] = nanoseconds(measurement.samples[i]);
+		column[2] = three_decimals(measurement.samples[i]);
 		add_row(fcinfo, values);
 	}
 	return (Datum) 0;

@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "common/hashfn.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -194,12 +192,6 @@ trial_as_asked(FunctionCallInfo fcinfo)
 
 	run_guarded(run_trial, &trial);
 	return trial;
-}
-
-static Datum
-three_decimals(double value)
-{
-	return Float8GetDatum(rint(value * 1000) / 1000);
 }
 
 /* Fill in the columns that both functions have; returns the next one. */
