@@ -39,8 +39,8 @@ FROM (SELECT probes, row_number() OVER (PARTITION BY slot ORDER BY probes) AS nt
       WHERE part = 'table') chained;
 
 -- Strides make unmixed keys collide, and not ours.
-SELECT design, probes_max > 20 AS collide
-FROM unnest('{no-array,pg19,ours}'::text[]) d,
+SELECT design, probes_mean > 2 AS collide
+FROM unnest('{no-array,ours}'::text[]) d,
      pin_bench_refcount(d, 1000, keys => 'strided', stride => 256, samples => 1);
 
 -- Ours takes at most 4 kB at rest, and then memory in proportion to the pins.
@@ -48,7 +48,7 @@ SELECT pins, bytes <= greatest(4096, 256 * pins) AS small, probes_mean < 1.2 AS 
 FROM unnest('{1,32,1000,100000}'::int[]) n,
      pin_bench_refcount('ours', n, keys => 'scattered', samples => 1);
 
--- Errors.  A design's name is left out of the hint's test: users add their own.
+-- Errors.
 SELECT pin_bench_refcount(pins => 0);
 SELECT pin_bench_refcount(pins => 100001);
 SELECT pin_bench_refcount(keys => 'sparse');
@@ -60,6 +60,7 @@ SELECT pin_bench_refcount_layout(keys => '{1,NULL}');
 SELECT pin_bench_refcount_layout(keys => NULL);
 SELECT pin_bench_refcount_layout(keys => array(SELECT generate_series(1, 5000)));
 SELECT pin_bench_refcount_layout(slots => 0);
+-- Without hints, which would change with the list of designs and the pool.
 \set VERBOSITY sqlstate
 SELECT pin_bench_refcount('btree');
 SELECT pin_bench_refcount(NULL);

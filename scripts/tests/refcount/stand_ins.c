@@ -130,7 +130,7 @@ free_chunk(Chunk *chunk)
 void
 pfree(void *pointer)
 {
-	free_chunk((Chunk *) ((char *) pointer - offsetof(Chunk, data)));
+	free_chunk((Chunk *) ((uintptr_t) pointer - offsetof(Chunk, data)));
 }
 
 MemoryContext
