@@ -1,5 +1,7 @@
 
 -- Private refcount designs: each one's table alone, outside the buffer manager.
+-- A sample goes once round the spare pages.  Unmixed keys are slow for only
+-- part of that lap, which the median of shorter samples would hide.
 
 CREATE FUNCTION pin_bench_refcount(
 	design text DEFAULT 'ours',
@@ -10,8 +12,8 @@ CREATE FUNCTION pin_bench_refcount(
 	pages bigint DEFAULT NULL,
 	stride bigint DEFAULT 64,
 	seed bigint DEFAULT 0,
-	ops bigint DEFAULT 1024,
-	samples bigint DEFAULT 51,
+	ops bigint DEFAULT 4096,
+	samples bigint DEFAULT 21,
 	OUT design text,
 	OUT pins integer,
 	OUT pattern text,
@@ -36,8 +38,8 @@ CREATE FUNCTION pin_bench_refcount_samples(
 	pages bigint DEFAULT NULL,
 	stride bigint DEFAULT 64,
 	seed bigint DEFAULT 0,
-	ops bigint DEFAULT 1024,
-	samples bigint DEFAULT 51)
+	ops bigint DEFAULT 4096,
+	samples bigint DEFAULT 21)
 RETURNS TABLE (
 	design text,
 	pins integer,
