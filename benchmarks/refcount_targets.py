@@ -1,7 +1,6 @@
 """Our refcount design against stock, and how well the tables alone predict real servers."""
 
 import argparse
-import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -39,9 +38,10 @@ def stock_and_ours(tree: patch.Tree) -> dict[str, Installation]:
 
 
 def results_of(*arguments: object) -> Results:
-    with tempfile.TemporaryDirectory() as folder:
-        run_driver(*arguments, "--out", folder)
-        return store.load(Path(folder))
+    """The result folder stays under results/, with its plots."""
+    folder = store.new_folder(None, "refcount-targets")
+    run_driver(*arguments, "--out", folder)
+    return store.load(folder)
 
 
 def compare(tree: patch.Tree, options: str) -> Results:
@@ -70,7 +70,7 @@ def speed(tree: patch.Tree) -> None:
 
 def hard_cases(tree: patch.Tree) -> None:
     for name, options in HARD_CASES.items():
-        table = compare(tree, f"{options} --time-limit 12").comparison
+        table = compare(tree, f"{options} --time-limit 10").comparison
         worst = table.sort_values("ratio").iloc[-1]
         ratio = stats.Estimate(worst["ratio"], worst["ratio_low"], worst["ratio_high"])
         print(
@@ -81,9 +81,11 @@ def hard_cases(tree: patch.Tree) -> None:
 
 def ranking(tree: patch.Tree) -> None:
     cells = ["--pins", "1,8,12,32,100,1000,10000", "--patterns", "fifo,random"]
-    real = results_of("refcount", "--source", tree.path, *cells).table
+    real = results_of("refcount", "--source", tree.path, *cells, "--time-limit", 80).table
     server = source.build(tree.path).prefix
-    alone = results_of("refcount", "--server", server, "--keys", "dense", *cells).table
+    alone = results_of(
+        "refcount", "--server", server, "--keys", "dense", *cells, "--rounds", 10
+    ).table
     both = alone.merge(
         real[real["layer"] == "read"].rename(columns={"server": "design"}),
         on=["design", "pins", "pattern"],
