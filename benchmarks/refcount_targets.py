@@ -21,14 +21,15 @@ SUBXACT_END = [Path(__file__).with_name(f"subxact_end.{kind}") for kind in ("c",
 ROUNDS = 10
 BURST = 100_000
 
+# Each with its time limit: the noisier ones get longer.
 HARD_CASES = {
-    "LIFO": "--pins 1,8,100,1000 --patterns lifo",
-    "batch": "--pins 2,8,100,1000 --shapes batch",
-    "repin": "--pins 1,8,100 --layers repin --patterns fifo,lifo",
-    "stride 16": "--pins 1,8,100,1000 --patterns fifo,random --stride 16 --pages 1500",
-    "4 kB of pressure": "--pins 1,8,100 --patterns fifo --pressure 4096",
-    "64 kB of pressure": "--pins 1,8,100 --patterns fifo --pressure 65536",
-    "other layers": "--pins 1,100 --patterns fifo --layers recent,lock,local",
+    "LIFO": (10, "--pins 1,8,100,1000 --patterns lifo"),
+    "batch": (10, "--pins 2,8,100,1000 --shapes batch"),
+    "repin": (10, "--pins 1,8,100 --layers repin --patterns fifo,lifo"),
+    "stride 16": (25, "--pins 1,8,100,1000 --patterns fifo,random --stride 16 --pages 1500"),
+    "4 kB of pressure": (25, "--pins 1,8,100 --patterns fifo --pressure 4096"),
+    "64 kB of pressure": (10, "--pins 1,8,100 --patterns fifo --pressure 65536"),
+    "other layers": (25, "--pins 1,100 --patterns fifo --layers recent,lock,local"),
 }
 
 
@@ -69,8 +70,8 @@ def speed(tree: patch.Tree) -> None:
 
 
 def hard_cases(tree: patch.Tree) -> None:
-    for name, options in HARD_CASES.items():
-        table = compare(tree, f"{options} --time-limit 10").comparison
+    for name, (seconds, options) in HARD_CASES.items():
+        table = compare(tree, f"{options} --time-limit {seconds}").comparison
         worst = table.sort_values("ratio").iloc[-1]
         ratio = stats.Estimate(worst["ratio"], worst["ratio_low"], worst["ratio_high"])
         print(
