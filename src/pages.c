@@ -50,7 +50,7 @@ close_scratch(void *arg)
 	RelationCloseSmgr(source->rel);
 }
 
-static Relation
+Relation
 open_scratch(bool local)
 {
 	RelFileLocator locator = {SCRATCH_TABLESPACE, InvalidOid, 1};

@@ -32,6 +32,9 @@ typedef struct PageSource
 /* InvalidOid asks for scratch pages, which must never be dirtied. */
 extern PageSource *pages_open(Oid relid, bool local);
 
+/* For a worker, which has no guard: its leader's drops the shared pages. */
+extern Relation open_scratch(bool local);
+
 /* Raises an error if the source cannot supply so many pages. */
 extern void pages_require(const PageSource *source, int64 count);
 
