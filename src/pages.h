@@ -49,22 +49,29 @@ extern CachedPage *pages_load(const PageSource *source, int count, int stride,
 extern void pages_reload(const PageSource *source, CachedPage *pages,
 						 int count);
 
-/* Look a page up in the shared mapping table, as ReadBuffer() does. */
-static inline bool
-is_page_mapped(Relation rel, BlockNumber block)
+/* Look a page up as ReadBuffer() does, and return the lock that is held. */
+static inline LWLock *
+lock_mapping(Relation rel, BlockNumber block, bool *found)
 {
 	BufferTag tag;
 	uint32 hash;
 	LWLock *partition;
-	bool found;
 
 	InitBufferTag(&tag, &rel->rd_locator, MAIN_FORKNUM, block);
 	hash = BufTableHashCode(&tag);
 	partition = BufMappingPartitionLock(hash);
 
 	LWLockAcquire(partition, LW_SHARED);
-	found = BufTableLookup(&tag, hash) >= 0;
-	LWLockRelease(partition);
+	*found = BufTableLookup(&tag, hash) >= 0;
+	return partition;
+}
+
+static inline bool
+is_page_mapped(Relation rel, BlockNumber block)
+{
+	bool found;
+
+	LWLockRelease(lock_mapping(rel, block, &found));
 	return found;
 }
 
