@@ -7,6 +7,7 @@
 #ifndef PIN_BENCH_COMPAT_H
 #define PIN_BENCH_COMPAT_H
 
+#include "access/xlog.h"
 #include "storage/buf_internals.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
@@ -29,6 +30,41 @@
 #include "utils/resowner_private.h"
 
 #define MyProcNumber MyBackendId
+#define TransamVariables ShmemVariableCache
+#define COMMIT_LOG_SLRU "Xact"
+#else
+#define COMMIT_LOG_SLRU "transaction"
+#endif
+
+/* How old the statistics that a backend reads may be: 14 has a collector. */
+#if PG_VERSION_NUM < 150000
+#define STATISTICS_LAG_MS 520
+#define pgstat_get_slru_index pgstat_slru_index
+#else
+#define STATISTICS_LAG_MS 0
+#endif
+
+/*
+ * A buffer header's state word.  From 19 on it is wider, and may be
+ * decremented while the header is locked.
+ */
+#if PG_VERSION_NUM >= 190000
+typedef uint64 BufferState;
+typedef pg_atomic_uint64 AtomicBufferState;
+#define state_atomic(verb, ...) pg_atomic_##verb##_u64(__VA_ARGS__)
+#define UNPIN_IS_SUBTRACTION true
+#else
+typedef uint32 BufferState;
+typedef pg_atomic_uint32 AtomicBufferState;
+#define state_atomic(verb, ...) pg_atomic_##verb##_u32(__VA_ARGS__)
+#define UNPIN_IS_SUBTRACTION false
+#endif
+
+/* Does BufferGetLSNAtomic() take the header lock? */
+#if PG_VERSION_NUM >= 190000 && defined(PG_HAVE_8BYTE_SINGLE_COPY_ATOMICITY)
+#define LSN_NEEDS_HEADER_LOCK() false
+#else
+#define LSN_NEEDS_HEADER_LOCK() XLogHintBitIsNeeded()
 #endif
 
 /* The number of backends that have a shared buffer pinned. */
@@ -37,11 +73,7 @@ shared_refcount(Buffer buffer)
 {
 	BufferDesc *header = GetBufferDescriptor(buffer - 1);
 
-#if PG_VERSION_NUM >= 190000
-	return BUF_STATE_GET_REFCOUNT(pg_atomic_read_u64(&header->state));
-#else
-	return BUF_STATE_GET_REFCOUNT(pg_atomic_read_u32(&header->state));
-#endif
+	return BUF_STATE_GET_REFCOUNT(state_atomic(read, &header->state));
 }
 
 /*
