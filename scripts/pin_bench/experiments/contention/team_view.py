@@ -1,0 +1,112 @@
+"""What the views of experiments that run background workers have in common."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from pin_bench import stats
+from pin_bench.experiments.contention.team import is_disturbed
+from pin_bench.output import plots, text
+from pin_bench.output.page import Page
+from pin_bench.results import Results
+
+THROUGHPUT = ("ops_per_sec", "ops_per_sec_low", "ops_per_sec_high")
+MILLION = 1e6
+MAX_COLUMNS = 6
+UNSTEADY = 1.5  # a cell's slowest round over its fastest
+
+
+def full_table(results: Results) -> pd.DataFrame:
+    """With the throughput of all workers together."""
+    table = results.table.assign(oversubscribed=results.table["oversubscribed"] > 0)
+    for name, time in zip(THROUGHPUT, ("ns_per_op", "ns_high", "ns_low"), strict=True):
+        table.insert(len(table.columns) - 2, name, table["workers"] * 1e9 / table[time])
+    return table
+
+
+def select(table: pd.DataFrame, cell: Mapping[str, object]) -> pd.DataFrame:
+    return table[table[list(cell)].eq(pd.Series(cell)).all(axis="columns")]
+
+
+def most_workers(table: pd.DataFrame) -> int:
+    """The count that findings speak of: the largest with a CPU for each worker, if any."""
+    fitting = table[~table["oversubscribed"]]
+    return int((fitting if len(fitting) else table)["workers"].max())
+
+
+def time_ratio(
+    results: Results, cell: Mapping[str, object], base: Mapping[str, object]
+) -> stats.Estimate | None:
+    """One cell's time for an op over another's, paired by round."""
+    times = [select(results.rounds, c).groupby("round")["log_ns"].mean() for c in (cell, base)]
+    pairs = (times[0] - times[1]).dropna()
+    return stats.estimate(pairs).exp() if len(pairs) else None
+
+
+def times(ratio: stats.Estimate) -> str:
+    return text.with_interval(*ratio, "times")
+
+
+def by_workers(table: pd.DataFrame, values: pd.Series) -> str:
+    """A row for each `series` of the table, and a column for each of a few counts."""
+    counts = sorted(set(table["workers"]))
+    last = len(counts) - 1
+    counts = sorted({counts[round(i * last / (MAX_COLUMNS - 1))] for i in range(MAX_COLUMNS)})
+    crowded = set(table[table["oversubscribed"]]["workers"])
+
+    grid = table.assign(value=values).pivot(index="series", columns="workers", values="value")
+    rows = [[name, *map(text.figure, grid.loc[name][counts])] for name in table["series"].unique()]
+    header = ["workers", *(f"{count}{'*' * (count in crowded)}" for count in counts)]
+    return text.table(header, rows, left=1) + "\n* oversubscribed" * bool(crowded)
+
+
+def workers_axis(axes: Axes, table: pd.DataFrame) -> None:
+    plots.count_axis(axes, list(table["workers"]), "workers")
+    crowded = table[table["oversubscribed"]]["workers"]
+    if len(crowded):
+        left, right = axes.get_xlim()
+        start = max(left, crowded.min() / 1.15)
+        axes.axvspan(start, right, color=plots.GREY, alpha=0.1, linewidth=0, label="oversubscribed")
+        axes.set_xlim(left, right)
+
+
+def _placement(results: Results) -> str:
+    notes = results.run["notes"]
+    cpus = next(iter(notes["topology"].values()))
+    parts = (text.counted(len({cpu[k] for cpu in cpus}), k) for k in ("core", "socket", "node"))
+    if notes["bound_to"] is None:
+        bound = "placed a core each, socket by socket"
+    elif notes["bound_to"]:
+        bound = f"bound to CPUs {', '.join(map(str, notes['bound_to']))} in turn"
+    else:
+        bound = "not bound"
+    has = f"{text.counted(len(cpus), 'CPU')} ({', '.join(parts)})"
+    return f"The server has {has}; workers were {bound}."
+
+
+def add_to_comparison(results: Results, page: Page) -> None:
+    """Add what a reader must know of the workers' CPUs; for one server's page too."""
+    samples = results.samples
+    if crowded := sorted(set(samples[samples["oversubscribed"] > 0]["workers"])):
+        page.findings.append(
+            f"Oversubscribed at {', '.join(map(str, crowded))} workers: they take turns on the "
+            "CPUs, which is not what so many cores would do."
+        )
+    turns = samples.drop_duplicates([*results.keys, "server", "round", "turn"])
+    if disturbed := int(is_disturbed(turns).sum()):
+        page.findings.append(
+            f"Other processes took the workers' CPUs throughout {disturbed} of {len(turns)} "
+            "turns, which therefore show less contention than was asked for. Run when the "
+            "machine is less busy."
+        )
+    rounds = results.rounds[results.rounds["workers"] > 1]
+    by_cell = rounds.groupby([*results.keys, "server"])["ns_per_op"]
+    if (swing := (by_cell.max() / by_cell.min()).median()) > UNSTEADY:
+        page.findings.append(
+            f"With several workers, a typical cell's slowest round took {swing:.1f} times as long "
+            "as its fastest. Sharing costs more between distant cores, and a virtual machine's "
+            "CPUs move among the host's; samples.csv has each round."
+        )
+    if "topology" in results.run.get("notes", {}):
+        page.findings.append(_placement(results))
