@@ -1,0 +1,159 @@
+"""How true, quick and repeatable the contention and visibility experiments are.
+
+Name the parts to run, of: calls, defaults, pgbench. Each takes one or two minutes, and needs
+two idle cores.
+"""
+
+import multiprocessing
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from harness import run_driver
+from pin_bench import stats, store
+from pin_bench.servers.base import Server, Session
+from pin_bench.servers.cluster import Cluster, restart
+from pin_bench.servers.target import running
+from sweep_targets import one
+
+ROUNDS = 10
+REPEATS = 8
+CPUS = sorted(os.sched_getaffinity(0))[:2]
+
+# Each call finds nothing, and pins the index's root and its first leaf.
+HOT_QUERY = "SELECT count(*) FROM pgbench_accounts WHERE bid = 0"
+
+
+def show(what: str, ratios: list[float]) -> None:
+    ratio, low, high = stats.estimate(ratios)
+    print(f"{what}: {ratio:.3f} ({low:.3f} to {high:.3f})")
+
+
+def spin(cpu: int) -> int:
+    os.sched_setaffinity(0, {cpu})
+    laps, end = 0, time.monotonic() + 0.1
+    while time.monotonic() < end:
+        laps += 1
+    return laps
+
+
+def against_one_backend(server: Cluster) -> None:
+    agreement, scaling, spinning = [], [], []
+    rate = "SELECT ops_per_sec FROM pin_bench_contention(%s, buffers => %s, seed => %s)"
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        for seed in range(ROUNDS):
+            restart([server])
+            with closing(Session(server, cpu=CPUS[0])) as session:
+                db = session.connection
+                alone = one(db, "SELECT ns_per_op FROM pin_bench(1, pages => 1, seed => %s)", seed)
+                agreement.append(1e9 / one(db, rate, 1, "hot", seed) / alone)
+                scaling.append(one(db, rate, 2, "own", seed) / one(db, rate, 1, "own", seed))
+            spinning.append(sum(pool.map(spin, CPUS)) / sum(pool.map(spin, CPUS[:1])))
+    show("one worker's time / pin_bench(1, pages => 1)", agreement)
+    show("two workers' rate on their own buffers / one's", scaling)
+    show("two spin loops' rate / one's", spinning)
+
+
+def cancel_delay(server: Server) -> None:
+    count = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'pin_bench worker'"
+    with server.connect() as leader, server.connect() as db, ThreadPoolExecutor(1) as pool:
+        for workers in (2, 64):
+            query = "SELECT pin_bench_contention(%s, samples => 10000)"
+            call = pool.submit(leader.execute, query, [workers])
+            time.sleep(2)
+            started = one(db, count)
+            began = time.perf_counter()
+            leader.cancel()
+            call.exception()
+            ms = (time.perf_counter() - began) * 1000
+            print(f"cancelling {started} workers: {ms:.0f} ms, {one(db, count)} left")
+
+
+def calls() -> None:
+    with running(["18"], {"max_worker_processes": "80"}) as (server,):
+        assert isinstance(server, Cluster)
+        against_one_backend(server)
+        cancel_delay(server)
+
+
+def measured(*arguments: object) -> tuple[float, pd.DataFrame]:
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = run_driver(*arguments, "--server", 18, "--out", folder).seconds
+        return seconds, store.load(Path(folder)).table
+
+
+def defaults() -> None:
+    for experiment in ("contention", "visibility"):
+        (took, first), (took_again, second) = measured(experiment), measured(experiment)
+        gaps = (second["ns_per_op"] / first["ns_per_op"] - 1).abs()
+        several = gaps[first["workers"] > 1]
+        print(
+            f"{experiment}: {took:.1f} and {took_again:.1f} s; median cell {gaps.median():.1%} "
+            f"apart; with several workers, median {several.median():.1%}, worst {several.max():.1%}"
+        )
+
+
+def run_pgbench(server: Server, *arguments: object, script: str = "") -> str:
+    program, env = server.client("pgbench")
+    command = [*map(str, (program, *arguments))]
+    return subprocess.run(
+        command, env=env, input=script, text=True, capture_output=True, check=True
+    ).stdout
+
+
+def transactions_a_second(server: Server, clients: int) -> float:
+    options = ["-n", "-M", "prepared", "-c", clients, "-j", clients, "-T", 1, "-f", "-"]
+    return float(re.findall(r"tps = ([\d.]+)", run_pgbench(server, *options, script=HOT_QUERY))[0])
+
+
+def pgbench() -> None:
+    """The question: how fast do one and two backends read a hot page, by checksums?
+
+    pgbench gets a second for each of the four answers, on servers that are ready. The driver
+    gets four seconds, and has to make its servers in them.
+    """
+    theirs, ours = [], []
+    with running(["18"]) as (on,), running(["18"], {"data_checksums": "off"}) as (off,):
+        assert isinstance(on, Cluster) and isinstance(off, Cluster)
+        for server in (off, on):
+            run_pgbench(server, "--initialize")
+            with server.connect() as db:
+                db.execute("CREATE INDEX ON pgbench_accounts (bid)")
+
+        for _ in range(REPEATS):
+            restart([on, off])
+            theirs.append([transactions_a_second(*cell) for cell in product((off, on), (1, 2))])
+            _, table = measured("contention", "--ops", "lsn", "--workers", "1,2", "--time-limit", 4)
+            ours.append(list(table["workers"] * 1e9 / table["ns_per_op"]))
+
+    print(f"standard deviation of the answer over {REPEATS} repeats")
+    for tool, rates in (("pgbench", theirs), ("pin_bench", ours)):
+        off_1, off_2, on_1, on_2 = np.log(rates).T
+        answers = {
+            "rate of 1": on_1,
+            "rate of 2": on_2,
+            "2 against 1": on_2 - on_1,
+            "checksums on against off, at 1": on_1 - off_1,
+            "checksums on against off, at 2": on_2 - off_2,
+        }
+        for name, logs in answers.items():
+            print(f"{tool}, {name}: {np.exp(logs.mean()):,.3f} +- {statistics.stdev(logs):.1%}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (calls, defaults, pgbench)}
+    if not set(sys.argv[1:]) <= parts.keys():
+        sys.exit(__doc__)
+    for name in sys.argv[1:] or parts:
+        parts[name]()
