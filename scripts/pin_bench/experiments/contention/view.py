@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pin_bench.experiments.contention import BUFFERS, MODEL_FACTS, MODEL_OPS, OPS
+from pin_bench.experiments.contention import BUFFERS, FIXED_BUFFERS, MODEL_FACTS, MODEL_OPS, OPS
 from pin_bench.experiments.contention.team_view import (
     MILLION,
     THROUGHPUT,
@@ -41,7 +41,7 @@ THROUGHPUT_LABEL = "million ops a second, all workers"
 
 def _series_name(cell: Any) -> str:
     parts = [cell.op]
-    if cell.buffers != "hot" and cell.op != "evict":
+    if cell.op not in FIXED_BUFFERS:
         parts.append(cell.buffers)
     if cell.connections:
         parts.append(f"{cell.connections} idle")
