@@ -22,12 +22,13 @@ import pandas as pd
 
 from harness import run_driver
 from pin_bench import stats, store
+from pin_bench.results import Results
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.target import running
 from sweep_targets import one
 
-ROUNDS = 10
+ROUNDS = 30
 REPEATS = 8
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 
@@ -87,20 +88,34 @@ def calls() -> None:
         cancel_delay(server)
 
 
-def measured(*arguments: object) -> tuple[float, pd.DataFrame]:
+def measured(*arguments: object) -> tuple[float, Results]:
     with tempfile.TemporaryDirectory() as folder:
         seconds = run_driver(*arguments, "--server", 18, "--out", folder).seconds
-        return seconds, store.load(Path(folder)).table
+        return seconds, store.load(Path(folder))
 
 
 def defaults() -> None:
     for experiment in ("contention", "visibility"):
         (took, first), (took_again, second) = measured(experiment), measured(experiment)
-        gaps = (second["ns_per_op"] / first["ns_per_op"] - 1).abs()
-        several = gaps[first["workers"] > 1]
+        gaps = (second.table["ns_per_op"] / first.table["ns_per_op"] - 1).abs()
+        several = gaps[first.table["workers"] > 1]
         print(
             f"{experiment}: {took:.1f} and {took_again:.1f} s; median cell {gaps.median():.1%} "
             f"apart; with several workers, median {several.median():.1%}, worst {several.max():.1%}"
+        )
+
+
+def by_placement(runs: list[Results]) -> None:
+    """Is the error the harness's, or that of the CPUs' distance from each other?"""
+    samples = pd.concat([run.samples for run in runs], keys=range(len(runs)), names=["run"])
+    samples = samples[samples["checksums"] == "on"].dropna(subset="handoff_ns")
+    midway = statistics.geometric_mean(samples["handoff_ns"].quantile([0.05, 0.95]))
+    far = samples["handoff_ns"] > midway
+    for _, placed in samples.groupby(far):
+        rates = 2e9 / placed.groupby("run")["ns_per_op"].median()
+        print(
+            f"pin_bench, rate of 2, at a handoff near {placed['handoff_ns'].median():.0f} ns "
+            f"({len(rates)} repeats): {rates.median():,.0f} +- {rates.std() / rates.mean():.1%}"
         )
 
 
@@ -123,7 +138,7 @@ def pgbench() -> None:
     pgbench gets a second for each of the four answers, on servers that are ready. The driver
     gets four seconds, and has to make its servers in them.
     """
-    theirs, ours = [], []
+    theirs, runs = [], []
     with running(["18"]) as (on,), running(["18"], {"data_checksums": "off"}) as (off,):
         assert isinstance(on, Cluster) and isinstance(off, Cluster)
         for server in (off, on):
@@ -134,8 +149,9 @@ def pgbench() -> None:
         for _ in range(REPEATS):
             restart([on, off])
             theirs.append([transactions_a_second(*cell) for cell in product((off, on), (1, 2))])
-            _, table = measured("contention", "--ops", "lsn", "--workers", "1,2", "--time-limit", 4)
-            ours.append(list(table["workers"] * 1e9 / table["ns_per_op"]))
+            options = ["--ops", "lsn", "--workers", "1,2", "--time-limit", 4]
+            runs.append(measured("contention", *options)[1])
+    ours = [list(run.table["workers"] * 1e9 / run.table["ns_per_op"]) for run in runs]
 
     print(f"standard deviation of the answer over {REPEATS} repeats")
     for tool, rates in (("pgbench", theirs), ("pin_bench", ours)):
@@ -149,6 +165,7 @@ def pgbench() -> None:
         }
         for name, logs in answers.items():
             print(f"{tool}, {name}: {np.exp(logs.mean()):,.3f} +- {statistics.stdev(logs):.1%}")
+    by_placement(runs)
 
 
 if __name__ == "__main__":

@@ -21,11 +21,16 @@ typedef struct Board
 	int nsamples;
 	int64 sample_ns;
 	int poll_ms; /* how often a worker that is ready looks for the start */
+	bool oversubscribed;
 	Size job_size;
 
 	pg_atomic_uint32 ready;		/* members that are */
 	pg_atomic_uint64 start_ns;	/* set by the last of them */
 	pg_atomic_uint32 dismissed; /* the idle ones may go */
+
+	/* for time_handoff(), before the start */
+	pg_atomic_uint32 passes;
+	double handoff_ns;
 } Board;
 
 /* What one worker did in one sample. */

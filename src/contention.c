@@ -159,7 +159,7 @@ pin_bench_contention(PG_FUNCTION_ARGS)
 	*column++ = CStringGetTextDatum(contention_op_names[run.op]);
 	*column++ = CStringGetTextDatum(sharing_names[run.sharing]);
 	*column++ = Int32GetDatum(run.team.idle);
-	column = team_columns(&run.team, column);
+	column = team_columns(&run.team, column, &nulls[column - values]);
 
 	for (int c = 0; c < NUM_COUNTERS; c++, column++)
 	{

@@ -19,6 +19,7 @@ CREATE FUNCTION pin_bench_contention(
 	OUT spread float8,
 	OUT running float8,
 	OUT oversubscribed boolean,
+	OUT handoff_ns float8,
 	OUT ns_samples float8[],
 	OUT model_pin_retries float8,
 	OUT model_release_retries float8,

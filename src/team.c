@@ -85,6 +85,7 @@ team_create(Team *team, Size job_size)
 		.nsamples = team->nsamples,
 		.sample_ns = team->sample_ns,
 		.poll_ms = DEFAULT_SAMPLE_MS(team),
+		.oversubscribed = team->oversubscribed,
 		.job_size = job_size,
 	};
 	Size size = report_offset(&layout, layout.members);
@@ -104,6 +105,7 @@ team_create(Team *team, Size job_size)
 	pg_atomic_init_u32(&board->ready, 0);
 	pg_atomic_init_u64(&board->start_ns, 0);
 	pg_atomic_init_u32(&board->dismissed, 0);
+	pg_atomic_init_u32(&board->passes, 0);
 
 	for (int i = 0; i < board->members; i++)
 		board_report(board, i)->cpu =
@@ -285,6 +287,7 @@ team_run(Team *team, const char *entry)
 		add_up(team, board, DBL_MAX);
 		merge_samples(team);
 	}
+	team->handoff_ns = board->handoff_ns;
 	dsm_detach(team->segment);
 }
 
@@ -295,8 +298,9 @@ rounded(double value)
 }
 
 Datum *
-team_columns(Team *team, Datum *column)
+team_columns(Team *team, Datum *values, bool *nulls)
 {
+	Datum *column = values;
 	Datum *samples = palloc(team->nkept * sizeof(Datum));
 	Summary summary;
 
@@ -311,6 +315,8 @@ team_columns(Team *team, Datum *column)
 	*column++ = rounded(team->spread);
 	*column++ = rounded(team->running);
 	*column++ = BoolGetDatum(team->oversubscribed);
+	nulls[column - values] = team->handoff_ns == 0;
+	*column++ = rounded(team->handoff_ns);
 	*column++ = PointerGetDatum(
 		construct_array(samples, team->nkept, FLOAT8OID, sizeof(float8),
 						FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));

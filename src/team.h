@@ -13,6 +13,8 @@
 #include "postmaster/bgworker.h"
 #include "storage/dsm.h"
 
+#define NS_IN_MS INT64CONST(1000000)
+
 #define MAX_WORKERS 4096
 #define NUM_COUNTERS 4 /* what they count is up to the operation */
 
@@ -27,8 +29,11 @@ typedef struct Team
 	int nsamples;
 	int64 sample_ns;
 
-	/* Set by team_run().  All but the first cover the kept samples alone. */
+	/* Set by team_run(). */
 	int64 total_ops;
+	double handoff_ns; /* 0 if it was not measured */
+
+	/* Likewise, over the samples that it kept. */
 	int nkept;
 	double *samples; /* ns for an op, as a worker sees it */
 	double spread;
@@ -54,8 +59,8 @@ extern void *team_create(Team *team, Size job_size);
 extern void team_run(Team *team, const char *entry);
 
 /* Fill in the columns from ops_per_sec to ns_samples; returns the next. */
-#define TEAM_COLUMNS 8
-extern Datum *team_columns(Team *team, Datum *column);
+#define TEAM_COLUMNS 9
+extern Datum *team_columns(Team *team, Datum *values, bool *nulls);
 
 /* A worker's side, in worker.c */
 

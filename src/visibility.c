@@ -187,7 +187,7 @@ committed_before(TransactionId xid)
 static int64
 commit_log_lookups(void)
 {
-	int64 fresh_at = now_ns() + STATISTICS_LAG_MS * INT64CONST(1000000);
+	int64 fresh_at = now_ns() + STATISTICS_LAG_MS * NS_IN_MS;
 	const PgStat_SLRUStats *log;
 	int64 lookups;
 
@@ -239,7 +239,7 @@ pin_bench_visibility(PG_FUNCTION_ARGS)
 	*column++ = Int32GetDatum(run.team.workers);
 	*column++ = CStringGetTextDatum(test_names[run.job.test]);
 	*column++ = CStringGetTextDatum(hint_names[run.job.hinted]);
-	column = team_columns(&run.team, column);
+	column = team_columns(&run.team, column, &nulls[column - values]);
 
 	/* Less than none means that the counters were reset meanwhile. */
 	*column = Float8GetDatum(

@@ -17,6 +17,7 @@ CREATE FUNCTION pin_bench_visibility(
 	OUT spread float8,
 	OUT running float8,
 	OUT oversubscribed boolean,
+	OUT handoff_ns float8,
 	OUT ns_samples float8[],
 	OUT lookups_per_tuple float8)
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL UNSAFE;

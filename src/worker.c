@@ -30,6 +30,10 @@
 /* From the last worker's arrival to the first sample, in polls. */
 #define WARM_UP_POLLS 4
 
+/* Passes of a cache line that are timed together, and how often. */
+#define PASSES_IN_LAP 64
+#define LAPS 9
+
 static Board *board;
 static Report *report;
 static emit_log_hook_type next_log_hook;
@@ -68,7 +72,7 @@ static void
 declare_ready(void)
 {
 	if (pg_atomic_add_fetch_u32(&board->ready, 1) == (uint32) board->members)
-		pg_atomic_write_u64(&board->start_ns, now_ns() + INT64CONST(1000000) *
+		pg_atomic_write_u64(&board->start_ns, now_ns() + NS_IN_MS *
 															 WARM_UP_POLLS *
 															 board->poll_ms);
 }
@@ -82,6 +86,35 @@ wait_for_start(void)
 	while ((start = pg_atomic_read_u64(&board->start_ns)) == 0)
 		doze(board->poll_ms);
 	return start;
+}
+
+/*
+ * Time a cache line's trip between two workers, by passing a counter back and
+ * forth.  Every cost of sharing depends on it, and on a virtual machine it
+ * changes as the host moves the CPUs, which no topology shows.
+ */
+static void
+time_handoff(bool first, int64 deadline)
+{
+	double laps[LAPS];
+	uint32 pass = first ? 0 : 1;
+
+	for (int lap = 0; lap < LAPS; lap++)
+	{
+		int64 began = now_ns();
+
+		for (int i = 0; i < PASSES_IN_LAP; i += 2, pass += 2)
+		{
+			for (int spins = 1; pg_atomic_read_u32(&board->passes) != pass;
+				 spins++)
+				if (spins % 4096 == 0 && now_ns() > deadline)
+					return;
+			pg_atomic_write_u32(&board->passes, pass + 1);
+		}
+		laps[lap] = (double) (now_ns() - began) / PASSES_IN_LAP;
+	}
+	if (first)
+		board->handoff_ns = summarize(laps, LAPS).median;
 }
 
 static int64
@@ -150,6 +183,12 @@ worker_play(Worker *worker, void (*play)(void *arg, int count), void *arg)
 
 	declare_ready();
 	start = wait_for_start();
+
+	/* The first and the last are the farthest apart.  Leave some warm-up. */
+	if (!board->oversubscribed &&
+		(worker->index == 0) != (worker->index == worker->workers - 1))
+		time_handoff(worker->index == 0, start - board->poll_ms * NS_IN_MS);
+
 	from = now_ns() - start;
 	(void) ns_away(from);
 

@@ -96,8 +96,15 @@ def test_any_run_gives_a_consistent_row(db, workers, op, buffers, connections, s
     assert row["ops_per_sec"] == pytest.approx(workers * 1e9 / row["ns_per_op"], rel=0.01)
     assert 0 <= row["spread"] <= workers and 0 <= row["running"] <= workers
     assert row["oversubscribed"] == (workers > len(os.sched_getaffinity(0)))
+    assert row["handoff_ns"] is None or (workers > 1 and not row["oversubscribed"])
     assert (row["model_pin_retries"] is not None) == (op in MODEL_OPS)
     assert leftovers(db) == (0, 0, 0)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_two_workers_time_a_handoff(db):
+    # It is given up if either is kept waiting for its CPU.
+    assert wait_until(lambda: contend(db, samples=1)["handoff_ns"]) > 0
 
 
 def test_64_workers(db):

@@ -23,7 +23,7 @@ MAX_CPU = 1023
 SAMPLES = 11
 ATTEMPTS = 3  # at a turn in which other processes take the workers' CPUs
 SPARE_SLOTS = 8  # for the server's own workers
-TEAM_FACTS = ("spread", "running", "oversubscribed")
+TEAM_FACTS = ("spread", "running", "oversubscribed", "handoff_ns")
 
 FREE_SLOTS = """
     SELECT current_setting('max_worker_processes')::int - count(*)

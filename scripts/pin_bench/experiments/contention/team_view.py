@@ -14,7 +14,7 @@ from pin_bench.results import Results
 THROUGHPUT = ("ops_per_sec", "ops_per_sec_low", "ops_per_sec_high")
 MILLION = 1e6
 MAX_COLUMNS = 6
-UNSTEADY = 1.5  # a cell's slowest round over its fastest
+UNSTEADY = 1.5  # a slow handoff over a quick one
 
 
 def full_table(results: Results) -> pd.DataFrame:
@@ -85,6 +85,18 @@ def _placement(results: Results) -> str:
     return f"The server has {has}; workers were {bound}."
 
 
+def _handoff(turns: pd.DataFrame) -> str:
+    quick, usual, slow = turns["handoff_ns"].quantile([0.1, 0.5, 0.9])
+    trip = f"to pass from the first to the last of {turns['workers'].iloc[0]} workers"
+    if slow < UNSTEADY * quick:
+        return f"A cache line took {usual:.0f} ns {trip}."
+    return (
+        f"A cache line took anything from {quick:.0f} to {slow:.0f} ns {trip}, as when a host "
+        "moves a virtual machine's CPUs. Figures for several workers mix those placements; "
+        "handoff_ns in samples.csv tells them apart."
+    )
+
+
 def add_to_comparison(results: Results, page: Page) -> None:
     """Add what a reader must know of the workers' CPUs; for one server's page too."""
     samples = results.samples
@@ -100,13 +112,7 @@ def add_to_comparison(results: Results, page: Page) -> None:
             "turns, which therefore show less contention than was asked for. Run when the "
             "machine is less busy."
         )
-    rounds = results.rounds[results.rounds["workers"] > 1]
-    by_cell = rounds.groupby([*results.keys, "server"])["ns_per_op"]
-    if (swing := (by_cell.max() / by_cell.min()).median()) > UNSTEADY:
-        page.findings.append(
-            f"With several workers, a typical cell's slowest round took {swing:.1f} times as long "
-            "as its fastest. Sharing costs more between distant cores, and a virtual machine's "
-            "CPUs move among the host's; samples.csv has each round."
-        )
+    if len(timed := turns.dropna(subset="handoff_ns")):
+        page.findings.append(_handoff(timed[timed["workers"] == timed["workers"].max()]))
     if "topology" in results.run.get("notes", {}):
         page.findings.append(_placement(results))
