@@ -107,11 +107,12 @@ def add_to_comparison(results: Results, page: Page) -> None:
         )
     turns = samples.drop_duplicates([*results.keys, "server", "round", "turn"])
     if disturbed := int(is_disturbed(turns).sum()):
-        page.findings.append(
+        warning = (
             f"Other processes took the workers' CPUs throughout {disturbed} of {len(turns)} "
             "turns, which therefore show less contention than was asked for. Run when the "
             "machine is less busy."
         )
+        page.findings.insert(0, warning)
     if len(timed := turns.dropna(subset="handoff_ns")):
         page.findings.append(_handoff(timed[timed["workers"] == timed["workers"].max()]))
     if "topology" in results.run.get("notes", {}):
