@@ -22,6 +22,7 @@ import pandas as pd
 
 from harness import run_driver
 from pin_bench import stats, store
+from pin_bench.experiments.contention.team_view import placements
 from pin_bench.results import Results
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.cluster import Cluster, restart
@@ -108,10 +109,7 @@ def defaults() -> None:
 def by_placement(runs: list[Results]) -> None:
     """Is the error the harness's, or that of the CPUs' distance from each other?"""
     samples = pd.concat([run.samples for run in runs], keys=range(len(runs)), names=["run"])
-    samples = samples[samples["checksums"] == "on"].dropna(subset="handoff_ns")
-    midway = statistics.geometric_mean(samples["handoff_ns"].quantile([0.05, 0.95]))
-    far = samples["handoff_ns"] > midway
-    for _, placed in samples.groupby(far):
+    for placed in placements(samples[samples["checksums"] == "on"]):
         rates = 2e9 / placed.groupby("run")["ns_per_op"].median()
         print(
             f"pin_bench, rate of 2, at a handoff near {placed['handoff_ns'].median():.0f} ns "

@@ -19,6 +19,7 @@ from psycopg.rows import dict_row
 from conftest import SERVERS
 from pin_bench.experiments.contention import BUFFERS, FIXED_BUFFERS, MODEL_OPS, OPS
 from pin_bench.experiments.contention.team import cpu_list, default_workers, is_disturbed
+from pin_bench.experiments.contention.team_view import placements
 from pin_bench.servers.target import running
 
 WORKERS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pin_bench worker'"
@@ -265,6 +266,14 @@ def test_cpu_list_reads_ranges_in_order(spans):
 def test_cpu_list_refuses(text):
     with pytest.raises(argparse.ArgumentTypeError):
         cpu_list(text)
+
+
+@given(near=st.integers(3, 12), far=st.integers(3, 12), distance=st.floats(1, 10))
+def test_placements_are_split_only_when_they_differ(near, far, distance):
+    handoffs = [30.0] * near + [30 * distance] * far
+    samples = pd.DataFrame({"workers": [2] * len(handoffs) + [1], "handoff_ns": [*handoffs, None]})
+    sizes = [len(part) for part in placements(samples)]
+    assert sizes == ([near + far] if 30 * distance < 45 else [near, far])
 
 
 def test_command_and_report(cli, tmp_path):

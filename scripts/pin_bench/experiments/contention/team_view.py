@@ -1,5 +1,6 @@
 """What the views of experiments that run background workers have in common."""
 
+import math
 from collections.abc import Mapping
 
 import pandas as pd
@@ -85,15 +86,29 @@ def _placement(results: Results) -> str:
     return f"The server has {has}; workers were {bound}."
 
 
-def _handoff(turns: pd.DataFrame) -> str:
-    quick, usual, slow = turns["handoff_ns"].quantile([0.1, 0.5, 0.9])
-    trip = f"to pass from the first to the last of {turns['workers'].iloc[0]} workers"
+def placements(samples: pd.DataFrame) -> list[pd.DataFrame]:
+    """The samples of the most workers: near and far apart if their CPUs moved, else as one."""
+    timed = samples.dropna(subset="handoff_ns")
+    timed = timed[timed["workers"] == timed["workers"].max()]
+    if timed.empty:
+        return []
+    quick, slow = timed["handoff_ns"].quantile([0.1, 0.9])
     if slow < UNSTEADY * quick:
-        return f"A cache line took {usual:.0f} ns {trip}."
+        return [timed]
+    return [part for _, part in timed.groupby(timed["handoff_ns"] > math.sqrt(quick * slow))]
+
+
+def _handoff(parts: list[pd.DataFrame]) -> str:
+    trips = " or ".join(f"{part['handoff_ns'].median():.0f}" for part in parts)
+    workers = parts[0]["workers"].iloc[0]
+    finding = (
+        f"A cache line took {trips} ns to pass from the first to the last of {workers} workers"
+    )
+    if len(parts) == 1:
+        return f"{finding}."
     return (
-        f"A cache line took anything from {quick:.0f} to {slow:.0f} ns {trip}, as when a host "
-        "moves a virtual machine's CPUs. Figures for several workers mix those placements; "
-        "handoff_ns in samples.csv tells them apart."
+        f"{finding}, as when a host moves a virtual machine's CPUs. Figures for several workers "
+        "mix those placements, and another run's mix will differ."
     )
 
 
@@ -113,7 +128,7 @@ def add_to_comparison(results: Results, page: Page) -> None:
             "machine is less busy."
         )
         page.findings.insert(0, warning)
-    if len(timed := turns.dropna(subset="handoff_ns")):
-        page.findings.append(_handoff(timed[timed["workers"] == timed["workers"].max()]))
+    if parts := placements(turns):
+        page.findings.append(_handoff(parts))
     if "topology" in results.run.get("notes", {}):
         page.findings.append(_placement(results))

@@ -1,5 +1,6 @@
 """The contention experiment's table, findings and plots."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -14,6 +15,7 @@ from pin_bench.experiments.contention.team_view import (
     by_workers,
     full_table,
     most_workers,
+    placements,
     select,
     time_ratio,
     times,
@@ -127,6 +129,19 @@ def _model_table(results: Results, models: pd.DataFrame) -> str:
     return f"{heading}\n{text.table(['model', *COUNT_NAMES.values(), 'ratio'], rows, left=1)}"
 
 
+def _placement_table(results: Results, table: pd.DataFrame, parts: list[pd.DataFrame]) -> str:
+    workers = parts[0]["workers"].iloc[0]
+    cells = table[table["workers"] == workers].set_index(results.keys)["series"]
+    columns = [part.groupby(results.keys)["ns_per_op"].median() for part in parts]
+    rows = [
+        [name, *(text.figure(workers * 1e9 / ns.get(cell, math.nan) / MILLION) for ns in columns)]
+        for cell, name in cells.items()
+    ]
+    header = ["handoff", *(f"{part['handoff_ns'].median():.0f} ns" for part in parts)]
+    heading = f"The same for {workers} workers, by how far apart their CPUs were"
+    return f"{heading}\n{text.table(header, rows, left=1)}"
+
+
 def _scaling(results: Results, table: pd.DataFrame) -> list[str]:
     """The first op's throughput against one worker's, for each way to share."""
     findings = []
@@ -181,6 +196,8 @@ def page(results: Results) -> Page:
     result = Page("pin_bench contention", _scaling(results, table))
     result.text = f"Million ops a second, all workers together\n{rates}"
 
+    if len(parts := placements(results.samples)) > 1:
+        result.text += f"\n\n{_placement_table(results, table, parts)}"
     if len(lsn := table[table["op"] == "lsn"]):
         result.findings += _checksum_findings(results, lsn)
     if not table["op"].isin(MODEL_OPS).all():
