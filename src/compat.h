@@ -76,6 +76,37 @@ shared_refcount(Buffer buffer)
 	return BUF_STATE_GET_REFCOUNT(state_atomic(read, &header->state));
 }
 
+/* Has this backend pinned a shared buffer?  No server says so directly. */
+static inline bool
+backend_has_pin(Buffer buffer)
+{
+#if PG_VERSION_NUM >= 170000
+	/* The description ends with the private refcount. */
+	char *description = DebugPrintBufferRefcount(buffer);
+	bool pinned = strcmp(strrchr(description, ' '), " 0)") != 0;
+
+	pfree(description);
+	return pinned;
+#else
+	/* Only a backend's first pin raises the shared refcount. */
+	BufferTag tag = GetBufferDescriptor(buffer - 1)->tag;
+	int before = shared_refcount(buffer);
+	bool pinned;
+
+#if PG_VERSION_NUM >= 160000
+	RelFileLocator locator = BufTagGetRelFileLocator(&tag);
+#else
+	RelFileLocator locator = tag.rnode;
+#endif
+
+	if (!ReadRecentBuffer(locator, tag.forkNum, tag.blockNum, buffer))
+		return false;
+	pinned = shared_refcount(buffer) == before;
+	ReleaseBuffer(buffer);
+	return pinned;
+#endif
+}
+
 /*
  * Enter a buffer number in a ResourceOwner as a pin would, with no pin behind
  * it.  Such an owner must have no parent, and be emptied, never released.
