@@ -1,0 +1,165 @@
+/*
+ * query.c
+ *		Timing a real query inside the server.
+ *
+ * The query is a prepared statement, run just as EXECUTE runs it: from its
+ * cached plan, in a portal with a fresh ResourceOwner.  The time has executor
+ * start-up and locking in it, but no planning and no round trip.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/catalog.h"
+#include "commands/prepare.h"
+#include "commands/tablecmds.h"
+#include "executor/instrument.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "call.h"
+#include "compat.h"
+#include "query.h"
+#include "timing.h"
+
+PG_FUNCTION_INFO_V1(pin_bench_query);
+PG_FUNCTION_INFO_V1(pin_bench_evict);
+
+ExecuteStmt *
+arg_statement(FunctionCallInfo fcinfo, int argno)
+{
+	const char *hint = "Run PREPARE name AS query, and pass the name.";
+	ExecuteStmt *statement = makeNode(ExecuteStmt);
+	PreparedStatement *prepared;
+
+	if (PG_ARGISNULL(argno))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("statement must not be null"), errhint("%s", hint));
+
+	statement->name = TextDatumGetCString(PG_GETARG_DATUM(argno));
+	prepared = FetchPreparedStatement(statement->name, false);
+
+	/* One prepared through the protocol could be anything, even COMMIT. */
+	if (prepared == NULL || !prepared->from_sql)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_PSTATEMENT),
+				errmsg("prepared statement \"%s\" does not exist",
+					   statement->name),
+				errhint("%s", hint));
+	return statement;
+}
+
+/* Never inlined: a profiler finds the measured work by this name. */
+static pg_noinline void
+timed_query(ExecuteStmt *statement, Execution *result)
+{
+	ParseState *parser = make_parsestate(NULL);
+	BufferUsage before = pgBufferUsage;
+	QueryCompletion completion;
+	int64 start = now_ns();
+
+	ExecuteQuery(parser, statement, NULL, NULL, None_Receiver, &completion);
+
+	*result = (Execution){
+		.ns = now_ns() - start,
+		.rows = (int64) completion.nprocessed,
+		.buffer_hits = pgBufferUsage.shared_blks_hit - before.shared_blks_hit,
+		.buffer_reads =
+			pgBufferUsage.shared_blks_read - before.shared_blks_read,
+	};
+}
+
+/*
+ * Rolling back means that each execution meets the same rows, and that it
+ * takes its locks anew, as it would in a transaction of its own.
+ */
+Execution
+execute_and_roll_back(ExecuteStmt *statement)
+{
+	MemoryContext caller_context = CurrentMemoryContext;
+	ResourceOwner caller_owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+	Execution result = {0};
+
+	BeginInternalSubTransaction(NULL);
+	PG_TRY();
+	{
+		timed_query(statement, &result);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller_context);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(caller_context);
+	CurrentResourceOwner = caller_owner;
+
+	if (error != NULL)
+		ReThrowError(error);
+	return result;
+}
+
+Datum
+pin_bench_query(PG_FUNCTION_ARGS)
+{
+	ExecuteStmt *statement = arg_statement(fcinfo, 0);
+	int samples = (int) arg_int(fcinfo, 1, "samples", 1, MAX_SAMPLES);
+
+	begin_rows(fcinfo);
+	for (int sample = 1; sample <= samples; sample++)
+	{
+		Execution execution = execute_and_roll_back(statement);
+		Datum values[] = {
+			Int32GetDatum(sample),
+			Int64GetDatum(execution.ns),
+			Int64GetDatum(execution.rows),
+			Int64GetDatum(execution.buffer_hits),
+			Int64GetDatum(execution.buffer_reads),
+		};
+
+		add_row(fcinfo, values);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return (Datum) 0;
+}
+
+/* Put a table out of shared buffers, so that its next scan has to read. */
+Datum
+pin_bench_evict(PG_FUNCTION_ARGS)
+{
+	const char *hint = "Pass a table of your own that is not temporary.";
+	ForkNumber fork = MAIN_FORKNUM;
+	BlockNumber first_block = 0;
+	Oid relid = PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0);
+	char *name = get_rel_name(relid);
+	Relation rel;
+
+	if (name == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation is null or does not exist"),
+				errhint("%s", hint));
+
+	/* Ownership comes first, so that no stranger can queue for the lock. */
+	RangeVarCallbackOwnsRelation(makeRangeVar(NULL, name, -1), relid,
+								 InvalidOid, NULL);
+
+	/* With this lock nobody dirties a page between the flush and the drop. */
+	rel = relation_open(relid, AccessExclusiveLock);
+	if (rel->rd_rel->relkind != RELKIND_RELATION ||
+		RelationUsesLocalBuffers(rel) || IsSystemRelation(rel))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot evict \"%s\"", RelationGetRelationName(rel)),
+				errhint("%s", hint));
+	CheckTableNotInUse(rel, "evict");
+
+	FlushRelationBuffers(rel);
+	DropRelationBuffers(RelationGetSmgr(rel), &fork, 1, &first_block);
+
+	relation_close(rel, AccessExclusiveLock);
+	PG_RETURN_VOID();
+}
