@@ -102,6 +102,10 @@ class Experiment(ABC, Generic[C]):
         """Cells with equal keys share one fresh backend in each round."""
         return cell
 
+    def turns(self, cell: C) -> int:
+        """For an experiment in which some cells' turns are far longer than others'."""
+        return self.paired_turns
+
     @abstractmethod
     def measure(self, session: Session, cell: C, seed: int) -> Turn:
         """Take one turn. Equal arguments must mean equal work on every server."""

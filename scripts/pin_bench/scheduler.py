@@ -111,7 +111,7 @@ class Scheduler:
 
     def _measure(self, sessions: list[Session], cell: Cell, number: int) -> None:
         experiment = self._experiment
-        turns = experiment.paired_turns if len(sessions) > 1 else 1
+        turns = experiment.turns(cell) if len(sessions) > 1 else 1
         rows = []
         for turn in range(turns):
             seed = self._random.getrandbits(32)

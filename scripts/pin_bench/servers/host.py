@@ -10,7 +10,7 @@ import stat
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -114,6 +114,7 @@ def run_program(
     command: Sequence[str | Path],
     failure: str,
     env: Mapping[str, str] | None = None,
+    meanwhile: Callable[["subprocess.Popen[str]"], None] = lambda process: None,
     **popen: Any,
 ) -> str:
     """Return the program's stdout, or raise `failure` with the program's own words."""
@@ -132,6 +133,7 @@ def run_program(
         raise BenchError(f"{failure}: cannot run {command[0]}: {error.strerror}") from error
 
     try:
+        meanwhile(process)
         output, complaints = process.communicate()
     except BaseException:
         with uninterrupted(), suppress(ProcessLookupError):
