@@ -1,0 +1,103 @@
+"""One query in one backend: preparing it, checking it, and timing it."""
+
+from __future__ import annotations
+
+import math
+from itertools import zip_longest
+from typing import TYPE_CHECKING, NamedTuple
+
+from pin_bench import plans
+from pin_bench.errors import BenchError
+
+if TYPE_CHECKING:
+    from pin_bench.experiments.queries.workloads import Query
+    from pin_bench.schema import Schema
+    from pin_bench.servers.base import Connection
+
+NAME = "pin_bench"
+MAX_EXECUTIONS = 100_000  # as in src/timing.h
+
+MEDIANS = """
+    SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY ns),
+        percentile_disc(0.5) WITHIN GROUP (ORDER BY rows),
+        percentile_disc(0.5) WITHIN GROUP (ORDER BY buffer_hits),
+        percentile_disc(0.5) WITHIN GROUP (ORDER BY buffer_reads)
+    FROM pin_bench_query(%s, %s)
+"""
+
+
+class Execution(NamedTuple):
+    ns: float
+    rows: int
+    buffer_hits: int
+    buffer_reads: int
+
+
+class Prepared:
+    """A query that is planned, has the intended plan, and has run once to warm the caches."""
+
+    def __init__(self, schema: Schema, connection: Connection, query: Query, what: str) -> None:
+        self._server = schema.server
+        self._connection = schema.enter(connection, query.settings)
+        self._query = query
+        self._what = f"{what} on server {schema.server.label}"
+
+        # Binary results need the extended protocol, which refuses a second statement.
+        connection.execute(f"PREPARE {NAME} AS {query.sql}", binary=True)
+        nodes = self._warm_up()
+        if query.plan is not None:
+            plans.require(nodes, query.plan, self._what)
+        self.outline = plans.outline(nodes)
+
+    def _warm_up(self) -> list[plans.Node]:
+        self._evict()
+        return plans.executed(self._connection, f"EXECUTE {NAME}")
+
+    def _evict(self) -> None:
+        if self._query.evicted:
+            self._connection.execute("SELECT pin_bench_evict(%s::regclass)", [self._query.evicted])
+
+    def touch_pool(self, reads: int) -> None:
+        """From 19 on a read takes the pool's next buffer, and first use of one costs a fault."""
+        info = self._server.info
+        if self._query.evicted and self._server.throwaway and info["version_num"] >= 190000:
+            for _ in range(info["shared_buffers"] // reads):
+                self._warm_up()
+
+    def require_outline(self, first: list[str]) -> None:
+        for now, before in zip_longest(self.outline, first, fillvalue="nothing"):
+            if now != before:
+                raise BenchError(
+                    f"the plan of {self._what} has changed: it has {now} where it had {before}; "
+                    "settle it with a planner setting, such as --set enable_seqscan=off"
+                )
+
+    def require_answer(self) -> None:
+        if self._query.answer is None:
+            return
+        rows = self._connection.execute(f"EXECUTE {NAME}").fetchall()
+        for number, (row, right) in enumerate(zip_longest(rows, self._query.answer()), 1):
+            if row != right:
+                raise BenchError(
+                    f"{self._what} gave a wrong answer: row {number} is {row}, not {right}"
+                )
+
+    def time(self, executions: int) -> list[Execution]:
+        """The medians of that many executions; or, if each needs an eviction, every one."""
+        batches = [1] * executions if self._query.evicted else [executions]
+        results = []
+        for size in batches:
+            self._evict()
+            results += map(Execution._make, self._connection.execute(MEDIANS, [NAME, size]))
+        return results
+
+    def pins(self) -> dict[str, float]:
+        """The pins that it holds, and what the server's tight loop pays for one at that count."""
+        self._evict()
+        (counts,) = self._connection.execute("SELECT * FROM pin_bench_query_pins(%s)", [NAME])
+        held, peak = (math.nan if count is None else count for count in counts)
+        pins = min(counts[0] or 1, self._server.info["shared_buffers"] // 4)
+        ((pin_ns,),) = self._connection.execute(
+            "SELECT ns_per_op FROM pin_bench(%s, 'random')", [pins]
+        )
+        return {"pins_held": held, "pins_peak": peak, "pin_ns": pin_ns}

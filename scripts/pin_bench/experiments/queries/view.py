@@ -1,0 +1,173 @@
+"""The table, findings and plots of a run of queries."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from pin_bench.output import plots, text
+from pin_bench.output.page import Page
+from pin_bench.output.throughput import TPS, with_tps
+from pin_bench.results import Results
+
+Row = Mapping[Any, Any]
+
+ESTIMATE = (
+    "'pinning' is an estimate: buffer accesses times the tight loop's cost of a pin at the number "
+    "held, over the query's time. Cache misses make the real share larger; `profile` measures it."
+)
+
+
+def _natural(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
+
+
+def full_table(results: Results) -> pd.DataFrame:
+    table = results.table
+    share = (table["buffer_hits"] + table["buffer_reads"]) * table["pin_ns"] / table["ns_per_op"]
+    # hot-page's time is that of many clients together, of which one's pins are no share.
+    table = table.assign(estimated_pin_share=share.where(table["workload"] != "hot-page"))
+    order = table.assign(
+        server=table["server"].map(results.labels.index), variant=table["variant"].map(_natural)
+    ).sort_values(["server", *results.keys])
+    return with_tps(table.loc[order.index])
+
+
+def _time(row: Row) -> str:
+    unit, size = text.time_unit(10 * row["ns_per_op"])
+    return text.with_interval(*(row[c] / size for c in ("ns_per_op", "ns_low", "ns_high")), unit)
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}" if math.isfinite(value) else "-"
+
+
+def _single_client_text(table: pd.DataFrame) -> str:
+    rows = [
+        [
+            row["variant"],
+            _time(row),
+            *(_count(row[name]) for name in ("buffer_hits", "buffer_reads", "pins_held")),
+            f"~{row['estimated_pin_share']:.0%}",
+        ]
+        for row in table.to_dict("records")
+    ]
+    header = ["variant", "time (95% interval)", "hits", "reads", "pins", "pinning"]
+    return f"{text.table(header, rows, left=1)}\n\n{text.wrap(ESTIMATE)}"
+
+
+def _hot_page_text(table: pd.DataFrame) -> str:
+    rates = table.pivot(index="clients", columns="variant", values="tps")
+    rows = [[clients, *map(_count, values)] for clients, *values in rates.itertuples()]
+    return f"hot-page, transactions a second\n{text.table(['clients', *rates.columns], rows)}"
+
+
+def _pinning_finding(name: str, row: Row) -> str:
+    held = "was not seen holding a pin"
+    if math.isfinite(row["pins_held"]):
+        held = f"holds {text.counted(int(row['pins_held']), 'pin')}"
+        held += f" (at most {row['pins_peak']:,.0f} seen)"
+    return (
+        f"{name} takes {_time(row)}, has {_count(row['buffer_hits'])} buffer hits and {held}; "
+        f"an estimated {row['estimated_pin_share']:.0%} of its time goes to pinning."
+    )
+
+
+def _backward_findings(table: pd.DataFrame) -> list[str]:
+    hits = dict(zip(table["variant"], table["buffer_hits"], strict=True))
+    pairs = {
+        rows: (hits[f"{rows}-desc"], hits[f"{rows}-asc"])
+        for rows in ("in-list", "full")
+        if {f"{rows}-desc", f"{rows}-asc"} <= hits.keys()
+    }
+    if not pairs:
+        return []
+    more = "more" if any(desc > asc for desc, asc in pairs.values()) else "no more"
+    counts = [f"{desc:,.0f} against {asc:,.0f} ({rows})" for rows, (desc, asc) in pairs.items()]
+    return [f"A backward scan has {more} buffer hits than a forward one: {', '.join(counts)}."]
+
+
+def _hot_page_findings(table: pd.DataFrame) -> list[str]:
+    if table.empty:
+        return []
+    most = table["clients"].max()
+    rates = [
+        f"{text.with_interval(*(row[name] / 1000 for name in TPS), 'thousand tps')} with "
+        + row["variant"].replace("-", " ")
+        for row in table[table["clients"] == most].to_dict("records")
+    ]
+    return [f"On one hot page, {text.counted(int(most), 'client')} got {' and '.join(rates)}."]
+
+
+def _findings(single: pd.DataFrame, hot: pd.DataFrame) -> list[str]:
+    users = single["workload"] == "user"
+    findings = [_pinning_finding("Your query", row) for row in single[users].to_dict("records")]
+    for row in single[~users].nlargest(1, "estimated_pin_share").to_dict("records"):
+        findings.append(_pinning_finding(row["variant"], row))
+    return findings + _backward_findings(single) + _hot_page_findings(hot)
+
+
+def _pinning_plot(results: Results, table: pd.DataFrame) -> Figure:
+    title = "What each query holds, and what that may cost it"
+    height = 0.9 + 0.24 * len(table)
+    figure, (held, share) = plots.new_figure(results, title, 2, height=height)
+    colours = [plots.colour(code) for code in pd.factorize(table["workload"])[0]]
+
+    bars = held.barh(table["variant"], table["pins_held"].fillna(0), 0.6, color=colours)
+    held.bar_label(bars, list(map(_count, table["pins_held"])), padding=3, size=8)
+    plots.count_axis(held, [1, 10, 100, 1000], "pins held, measured")
+    held.set_xlim(0.7, 3 * max(1000, table["pins_held"].max()))
+    held.invert_yaxis()
+
+    bars = share.barh(table["variant"], 100 * table["estimated_pin_share"], 0.6, color=colours)
+    share.bar_label(bars, fmt="{:.0f}%", padding=3, size=8)
+    share.set_xlabel("% of the query's time that goes to pinning, estimated")
+    share.margins(x=0.1)
+    for axes in held, share:
+        axes.grid(axis="y", visible=False)
+    return figure
+
+
+def _hot_page_plot(results: Results, table: pd.DataFrame) -> Figure:
+    figure, (axes,) = plots.new_figure(results, "Many clients on one index page")
+    for variant, points in table.groupby("variant"):
+        colour = plots.colour(variant == "checksums-off")
+        plots.curve(axes, points, "clients", str(variant), colour, TPS, scale=1000)
+    plots.count_axis(axes, list(table["clients"]), "clients")
+    plots.from_zero([axes], "thousand transactions a second")
+    plots.legend(figure)
+    return figure
+
+
+def page(results: Results) -> Page:
+    table = full_table(results)
+    is_hot = table["workload"] == "hot-page"
+    single, hot = table[~is_hot], table[is_hot]
+
+    result = Page("pin_bench queries", _findings(single, hot))
+    parts = []
+    if len(single):
+        parts.append(_single_client_text(single))
+        result.figures["pinning"] = _pinning_plot(results, single)
+    if len(hot):
+        parts.append(_hot_page_text(hot))
+        result.figures["hot-page"] = _hot_page_plot(results, hot)
+    result.text = "\n\n".join(parts)
+    return result
+
+
+def add_to_comparison(results: Results, page: Page) -> None:
+    """A change in the number of pins is not a change in their cost, so it is named."""
+    table = results.table.assign(
+        accesses=results.table["buffer_hits"] + results.table["buffer_reads"]
+    )
+    counts = table.pivot_table(index="variant", columns="server", values="accesses")
+    for variant, row in counts[results.labels].dropna().iterrows():
+        if row.nunique() > 1:
+            page.findings.append(
+                f"The servers differ in the buffers that {variant} visits: "
+                f"{' vs '.join(map(_count, row))}."
+            )

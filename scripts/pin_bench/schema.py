@@ -1,0 +1,133 @@
+"""A schema of the run's own, which holds all that an experiment loads into a server."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pin_bench.console import say
+from pin_bench.errors import BenchError
+from pin_bench.servers import host
+
+if TYPE_CHECKING:
+    from pin_bench.servers.base import Connection, Server
+
+MEGABYTE = 2**20
+
+# Partitions first, so that no statement needs a lock on every one of them.
+TABLES = """
+    SELECT oid::regclass::text, relispartition FROM pg_class
+    WHERE relnamespace = to_regnamespace(%s) AND relkind IN ('r', 'p')
+    ORDER BY relispartition DESC
+"""
+
+
+class Schema:
+    """It exists from create() until the server's clean-up."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.name = f"pin_bench_{secrets.token_hex(4)}"
+        self._created = False
+
+    def create(self) -> None:
+        if self._created:
+            return
+        with host.uninterrupted(), self.server.connect() as connection:
+            connection.execute(f"CREATE SCHEMA {self.name}")
+            self._created = True
+            if not self.server.throwaway:
+                self.server.cleanup.callback(self._drop)
+
+    def _drop(self) -> None:
+        try:
+            with (
+                self.server.explained("cleaning up"),
+                host.uninterrupted(),
+                self.server.connect() as connection,
+            ):
+                # The backend of a client that was interrupted may still be loading.
+                connection.execute(
+                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                    "WHERE application_name = %s",
+                    [self.name],
+                )
+                for table, _ in connection.execute(TABLES, [self.name]).fetchall():
+                    connection.execute(f"DROP TABLE IF EXISTS {table} CASCADE")
+                connection.execute(f"DROP SCHEMA {self.name} CASCADE")
+        except BenchError as error:
+            # Not raised: it would hide the failure that ended the run, or lose its report.
+            say(f"warning: {error}\nTo remove the run's data: DROP SCHEMA {self.name} CASCADE")
+
+    def enter(self, connection: Connection, settings: Mapping[str, str]) -> Connection:
+        """Put the schema first on a connection's search_path, and apply settings."""
+        # psycopg deallocates every prepared statement at a rollback, if any is its own.
+        connection.prepare_threshold = None
+        connection.execute(
+            "SELECT set_config('search_path', %s || current_setting('search_path'), false)",
+            [f"{self.name}, "],
+        )
+        for setting in settings.items():
+            connection.execute("SELECT set_config(%s, %s, false)", setting)
+        return connection
+
+    def connect(self, settings: Mapping[str, str] | None = None) -> Connection:
+        return self.enter(self.server.connect(), settings or {})
+
+    def run(
+        self,
+        program: str,
+        arguments: Sequence[str | Path],
+        doing: str,
+        settings: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> str:
+        """Run pgbench or psql. It sees this schema alone, so can harm no table elsewhere."""
+        from psycopg.conninfo import make_conninfo
+
+        self.create()
+        path, env = self.server.client(program)
+        session = {**(settings or {}), "search_path": self.name}
+        words = [env.get("PGOPTIONS", ""), *(f"-c{key}={value}" for key, value in session.items())]
+        # As an argument, since a service file would override the environment.
+        database = make_conninfo(options=" ".join(words), application_name=self.name)
+        return host.run_program(
+            [path, *arguments, database],
+            f"{program} failed on server {self.server.label} while {doing}",
+            env | {"PGCLIENTENCODING": "UTF8"},
+            preexec_fn=host.die_with_parent,
+            **options,
+        )
+
+    def vacuum(self) -> None:
+        """Give every table its statistics and hint bits, so that no sample pays for them."""
+        with self.server.connect() as connection:
+            for table, is_partition in connection.execute(TABLES, [self.name]).fetchall():
+                if not is_partition:
+                    connection.execute(f"VACUUM (FREEZE, ANALYZE) {table}")
+
+    def require_disk(self, data_bytes: int, remedy: str) -> None:
+        """Refuse to load what, with its WAL, would fill the server's disk."""
+        with self.server.connect() as connection:
+            is_local = connection.info.host.startswith(("/", "localhost", "127.", "::1"))
+            settings = dict(
+                connection.execute(
+                    "SELECT name, setting FROM pg_settings "
+                    "WHERE name IN ('data_directory', 'max_wal_size')"
+                ).fetchall()
+            )
+        needed = data_bytes // MEGABYTE + int(settings["max_wal_size"])
+        try:
+            folder = settings.get("data_directory", "") if is_local else ""
+            free = shutil.disk_usage(folder).free // MEGABYTE
+        except OSError:
+            say(f"The disk of server {self.server.label} is out of sight; it needs {needed:,} MB")
+            return
+        if needed > free:
+            raise BenchError(
+                f"server {self.server.label} needs {needed:,} MB for data and WAL, and {folder} "
+                f"has {free:,} MB free; {remedy}"
+            )
