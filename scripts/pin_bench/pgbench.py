@@ -26,7 +26,7 @@ MAX_CLIENTS = 2000
 SPARE_CONNECTIONS = 10
 BUILT_IN_SCRIPTS = ("select-only", "tpcb-like")
 
-START_SECONDS = 120
+START_SECONDS = 60
 START_POLL_SECONDS = 0.002
 SAMPLE_EVERY_SECONDS = 0.02
 
@@ -83,12 +83,11 @@ def _watch(
     pgbench: subprocess.Popen[str], watcher: Connection, name: str, load: Load, waits: Counter[str]
 ) -> None:
     """Sample wait events for the load's time, from when all clients are at work; then stop it."""
+    # A client that fails at once is never seen. pgbench will name it when it is stopped.
     give_up = time.monotonic() + START_SECONDS
-    while watcher.execute(CLIENTS_AT_WORK, [name]).fetchall()[0][0] < load.clients:
-        if pgbench.poll() is not None:
-            return
-        if time.monotonic() > give_up:
-            raise BenchError("pg_stat_activity shows no pgbench at work; is track_activities off?")
+    while pgbench.poll() is None and time.monotonic() < give_up:
+        if watcher.execute(CLIENTS_AT_WORK, [name]).fetchall()[0][0] >= load.clients:
+            break
         time.sleep(START_POLL_SECONDS)
 
     end = time.monotonic() + load.seconds
@@ -118,6 +117,8 @@ def run(schema: Schema, watcher: Connection, load: Load, seed: int, doing: str) 
     arguments += [f"--time={math.ceil(load.seconds) + 2 * START_SECONDS}"]
     waits: Counter[str] = Counter()
 
+    if watcher.execute("SHOW track_activities").fetchall() != [("on",)]:
+        raise BenchError("pgbench's backends cannot be watched; add --set track_activities=on")
     # The last load's backends may not have left yet, and would be taken for this one's.
     while watcher.execute(WAITS, [schema.name]).fetchall():
         time.sleep(START_POLL_SECONDS)

@@ -29,6 +29,9 @@ BYTES_PER_TABLE = 40 * MEGABYTE  # at most, with any number of partitions
 # A server's time on a query in one round, and the turns that a comparison splits it into.
 ROUND_NS = 80e6
 MAX_TURNS = 16
+# A slower query gets longer, since the median of two or three executions is a poor one.
+FEW_EXECUTIONS = 8
+LONG_ROUND_NS = 1e9
 
 
 class QueryCell(NamedTuple):
@@ -218,7 +221,8 @@ class Queries(Experiment[QueryCell]):
         return next(iter(self._surveys[cell].values()))
 
     def _executions_in_round(self, cell: QueryCell) -> int:
-        return max(1, round(ROUND_NS / self._first_survey(cell).execution.ns))
+        ns = self._first_survey(cell).execution.ns
+        return round(max(1, ROUND_NS / ns, min(FEW_EXECUTIONS, LONG_ROUND_NS / ns)))
 
     def turns(self, cell: QueryCell) -> int:
         if cell.workload == "hot-page":

@@ -85,7 +85,7 @@ class Prepared:
     def time(self, executions: int) -> list[Execution]:
         """The medians of that many executions; or, if each needs an eviction, every one."""
         batches = [1] * executions if self._query.evicted else [executions]
-        results = []
+        results: list[Execution] = []
         for size in batches:
             self._evict()
             results += map(Execution._make, self._connection.execute(MEDIANS, [NAME, size]))

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
-from pin_bench.output.throughput import TPS, with_tps
+from pin_bench.output.throughput import TPS, rates_table, with_tps
 from pin_bench.results import Results
 
 Row = Mapping[Any, Any]
@@ -36,9 +36,14 @@ def full_table(results: Results) -> pd.DataFrame:
     return with_tps(table.loc[order.index])
 
 
+def _with_interval(row: Row, columns: tuple[str, str, str], unit: str, size: float) -> str:
+    value, low, high = (row[name] / size for name in columns)
+    return text.with_interval(value, low, high, unit)
+
+
 def _time(row: Row) -> str:
     unit, size = text.time_unit(10 * row["ns_per_op"])
-    return text.with_interval(*(row[c] / size for c in ("ns_per_op", "ns_low", "ns_high")), unit)
+    return _with_interval(row, ("ns_per_op", "ns_low", "ns_high"), unit, size)
 
 
 def _count(value: float) -> str:
@@ -57,12 +62,6 @@ def _single_client_text(table: pd.DataFrame) -> str:
     ]
     header = ["variant", "time (95% interval)", "hits", "reads", "pins", "pinning"]
     return f"{text.table(header, rows, left=1)}\n\n{text.wrap(ESTIMATE)}"
-
-
-def _hot_page_text(table: pd.DataFrame) -> str:
-    rates = table.pivot(index="clients", columns="variant", values="tps")
-    rows = [[clients, *map(_count, values)] for clients, *values in rates.itertuples()]
-    return f"hot-page, transactions a second\n{text.table(['clients', *rates.columns], rows)}"
 
 
 def _pinning_finding(name: str, row: Row) -> str:
@@ -95,8 +94,7 @@ def _hot_page_findings(table: pd.DataFrame) -> list[str]:
         return []
     most = table["clients"].max()
     rates = [
-        f"{text.with_interval(*(row[name] / 1000 for name in TPS), 'thousand tps')} with "
-        + row["variant"].replace("-", " ")
+        f"{_with_interval(row, TPS, 'thousand tps', 1000)} with " + row["variant"].replace("-", " ")
         for row in table[table["clients"] == most].to_dict("records")
     ]
     return [f"On one hot page, {text.counted(int(most), 'client')} got {' and '.join(rates)}."]
@@ -114,7 +112,7 @@ def _pinning_plot(results: Results, table: pd.DataFrame) -> Figure:
     title = "What each query holds, and what that may cost it"
     height = 0.9 + 0.24 * len(table)
     figure, (held, share) = plots.new_figure(results, title, 2, height=height)
-    colours = [plots.colour(code) for code in pd.factorize(table["workload"])[0]]
+    colours = [plots.colour(int(code)) for code in pd.factorize(table["workload"])[0]]
 
     bars = held.barh(table["variant"], table["pins_held"].fillna(0), 0.6, color=colours)
     held.bar_label(bars, list(map(_count, table["pins_held"])), padding=3, size=8)
@@ -153,7 +151,7 @@ def page(results: Results) -> Page:
         parts.append(_single_client_text(single))
         result.figures["pinning"] = _pinning_plot(results, single)
     if len(hot):
-        parts.append(_hot_page_text(hot))
+        parts.append(rates_table(hot, "clients", "hot-page, transactions a second"))
         result.figures["hot-page"] = _hot_page_plot(results, hot)
     result.text = "\n\n".join(parts)
     return result

@@ -1,0 +1,150 @@
+"""The tables, findings and plots of a scaling run."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from pin_bench.experiment import describe
+from pin_bench.experiments.scaling import WORKLOADS, ScalingCell
+from pin_bench.output import plots, text
+from pin_bench.output.page import Page
+from pin_bench.output.throughput import TPS, rate, rates_table, with_tps
+from pin_bench.results import Results
+
+AXES = {"reads": "clients", "writes": "clients", "parallel-scan": "workers"}
+UNITS = {
+    "reads": "transactions a second",
+    "writes": "transactions a second",
+    "parallel-scan": "scans a second",
+}
+TITLES = {
+    "reads": "Reads by client count",
+    "writes": "Writes by client count",
+    "parallel-scan": "Parallel sequential scan, by filter cost and percent selected",
+}
+# A backend in one of these is queueing for nothing in the server.
+NOT_QUEUED = {"CPU": "running, or waiting for a core", "Client:ClientRead": "waiting for pgbench"}
+NOTABLE_SHARE = 0.01
+
+
+def waits(results: Results) -> pd.DataFrame:
+    """For each cell, the share of sightings of its backends that fell to each wait event."""
+    rows = []
+    for server, by_cell in results.run["notes"]["waits"].items():
+        for cell in map(ScalingCell._make, results.run["cells"]):
+            seen = by_cell.get(describe(cell), {})
+            rows += [
+                (server, *cell, event, count, count / sum(seen.values()))
+                for event, count in sorted(seen.items(), key=lambda item: -item[1])
+            ]
+    return pd.DataFrame(rows, columns=["server", *results.keys, "wait_event", "sightings", "share"])
+
+
+def full_table(results: Results) -> pd.DataFrame:
+    queued = waits(results).query("wait_event not in @NOT_QUEUED")
+    chief = queued.drop_duplicates(["server", *results.keys]).drop(columns="sightings")
+    chief = chief.rename(columns={"wait_event": "top_wait", "share": "top_wait_share"})
+    return with_tps(results.table).merge(chief, how="left")
+
+
+def _curves(table: pd.DataFrame, workload: str) -> dict[str, pd.DataFrame]:
+    """Each variant's points, from the fewest backends up."""
+    rows = table[table["workload"] == workload].sort_values(AXES[workload])
+    return {str(variant): points for variant, points in rows.groupby("variant", sort=True)}
+
+
+def _top_wait(point: "pd.Series[str]") -> str:
+    share = float(point["top_wait_share"])
+    return f"{point['top_wait']} ({share:.0%} of their time)" if share >= NOTABLE_SHARE else "-"
+
+
+def _text(table: pd.DataFrame, workload: str) -> str:
+    heading = f"{workload}, {UNITS[workload]}"
+    return rates_table(table[table["workload"] == workload], AXES[workload], heading)
+
+
+def _finding(workload: str, variant: str, points: pd.DataFrame) -> str:
+    axis = AXES[workload]
+    first, best, last = points.iloc[0], points.iloc[int(points["tps"].argmax())], points.iloc[-1]
+
+    def at(point: "pd.Series[int]") -> str:
+        return text.counted(point[axis], axis.removesuffix("s"))
+
+    finding = f"{workload}, {variant}: {rate(best['tps'])} a second at {at(best)}"
+    if best[axis] != first[axis]:
+        finding += f", {best['tps'] / first['tps']:.1f} times the rate at {first[axis]}"
+    if _top_wait(last) == "-":
+        return f"{finding}. At {at(last)}, backends were hardly seen to queue."
+    return f"{finding}. At {at(last)}, backends queue most on {_top_wait(last)}."
+
+
+def _throughput_plot(results: Results, table: pd.DataFrame, workload: str) -> Figure:
+    axis = AXES[workload]
+    figure, (axes,) = plots.new_figure(results, TITLES[workload])
+    for index, (variant, points) in enumerate(_curves(table, workload).items()):
+        plots.curve(axes, points, axis, variant, plots.colour(index), TPS)
+    plots.count_axis(axes, list(table[table["workload"] == workload][axis]), axis)
+    plots.from_zero([axes], UNITS[workload])
+    plots.legend(figure, columns=6)
+    return figure
+
+
+def _waits_plot(results: Results, table: pd.DataFrame) -> Figure:
+    """The cell with the most backends on each curve."""
+    backends = table["clients"] + table["workers"]
+    most = backends.groupby([table["workload"], table["variant"]]).transform("max")
+    table = table[backends == most]
+    names = [
+        f"{row['workload']}, {row['variant']}, {AXES[row['workload']]} {row[AXES[row['workload']]]}"
+        for row in table.to_dict("records")
+    ]
+    shares = 100 * table.assign(cell=names).pivot_table("share", "cell", "wait_event", fill_value=0)
+    shares = shares.loc[list(dict.fromkeys(names))]
+
+    queued = shares.drop(columns=list(NOT_QUEUED), errors="ignore")
+    chief = queued.max().nlargest(len(plots.PALETTE) - 3).index
+    parts = [(str(event), queued[event], plots.colour(n)) for n, event in enumerate(chief)]
+    parts.append(("other waits", queued.drop(columns=chief).sum(axis="columns"), plots.GREY))
+    for (event, label), grey in zip(NOT_QUEUED.items(), ("#bbbbbb", "#e2e2e2"), strict=True):
+        if event in shares:
+            parts.append((label, shares[event], grey))
+
+    height = 1.5 + 0.24 * len(shares)
+    figure, (axes,) = plots.new_figure(results, "What backends wait for", height=height)
+    left = pd.Series(0.0, shares.index)
+    for label, widths, colour in parts:
+        if widths.any():
+            axes.barh(shares.index, widths, 0.7, left, color=colour, label=label)
+            left += widths
+    axes.set(xlim=(0, 100), xlabel="% of the times that a backend was sampled")
+    axes.invert_yaxis()
+    axes.grid(axis="y", visible=False)
+    plots.legend(figure, columns=3)
+    return figure
+
+
+def page(results: Results) -> Page:
+    table, notes = full_table(results), results.run["notes"]
+    present = [name for name in WORKLOADS if name in set(table["workload"])]
+    scales = " and ".join(f"{scale} ({size})" for size, scale in notes["scales"].items())
+    pool = results.servers[0]["shared_buffers"] // 128
+    sizes = f"pgbench scales {scales}; {notes['rows']:,} rows to scan; shared_buffers {pool:,} MB"
+
+    result = Page("pin_bench scaling", tables={"waits.csv": waits(results)})
+    result.text = "\n\n".join([text.wrap(sizes), *(_text(table, name) for name in present)])
+    for name in present:
+        curves = _curves(table, name)
+        if name == "parallel-scan":
+            # Its curves are many and alike: the one that gains most speaks for them.
+            gains = {key: c["tps"].max() / c["tps"].iloc[0] for key, c in curves.items()}
+            curves = {key: curves[key] for key in [max(gains, key=gains.__getitem__)]}
+        result.findings += [_finding(name, variant, points) for variant, points in curves.items()]
+        result.figures[name] = _throughput_plot(results, table, name)
+    if len(result.tables["waits.csv"]):
+        result.figures["waits"] = _waits_plot(results, result.tables["waits.csv"])
+    return result
+
+
+def add_to_comparison(results: Results, page: Page) -> None:
+    # Saved folders that are compared have their own, under labels that are not this run's.
+    if results.run["paired"]:
+        page.tables["waits.csv"] = waits(results)
