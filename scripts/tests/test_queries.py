@@ -1,0 +1,264 @@
+"""The experiment `queries`, on real servers."""
+
+import threading
+from contextlib import closing
+
+import pandas as pd
+import psycopg
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pin_bench import cli as command_line
+from pin_bench import experiments, runner
+from pin_bench.errors import BenchError
+from pin_bench.experiments.queries import workloads
+from pin_bench.servers.base import Session
+from pin_bench.servers.target import running
+
+
+def address(cluster):
+    """A cluster of the tests', as a user would name a server of their own."""
+    return f"host={cluster.folder} user=postgres dbname=postgres"
+
+
+def measure(experiment, cluster, out, *options):
+    """One round through the scheduler, with no report."""
+    argv = [experiment, "--rounds", "1", "--out", out, *options]
+    args = command_line.parse(list(map(str, argv)))
+    instance = experiments.named(args.argv[0])(args, comparing=False)
+    return runner.measure(instance, [address(cluster)], args)[1]
+
+
+def run_schemas(cluster):
+    with cluster.connect() as connection:
+        query = r"SELECT nspname FROM pg_namespace WHERE nspname LIKE 'pin\_bench\_%'"
+        return connection.execute(query).fetchall()
+
+
+def test_counts_on_every_version(server, tmp_path):
+    variants = [*workloads.VARIANTS["backward-scan"], "primary-key", "merge-append-20"]
+    variants += ["nested-loop-12", "read-stream-seq", "read-stream-bitmap"]
+    variants += workloads.VARIANTS["hot-page"]
+    options = ["--variants", ",".join(variants), "--clients", "2", "--duration", "0.05"]
+    results = measure("queries", server, tmp_path / "out", *options)
+    table = results.table.set_index("variant")
+    major = server.info["version_num"] // 10000
+
+    hits = [table["buffer_hits"][name] for name in workloads.VARIANTS["backward-scan"]]
+    assert hits == ([18, 18, 1915, 1915] if major >= 18 else [18, 24, 1915, 2189])
+    assert table["buffer_hits"]["primary-key"] == 3
+
+    held = table["pins_held"]
+    assert (held["primary-key"], held["merge-append-20"], held["nested-loop-12"]) == (1, 20, 12)
+
+    streams = table[table.index.str.startswith("read-stream")]
+    assert len(streams) == (2 if major >= 18 else 1 if major == 17 else 0)
+    assert (streams["buffer_reads"] > 700).all()
+    assert (streams["pins_peak"] > 8).all()
+    assert (table.drop(streams.index)["buffer_reads"] == 0).all()
+
+    assert table["clients"]["checksums-on"] == 2
+    skipped = {entry["cell"].split()[1]: entry["reason"] for entry in results.run["skipped"]}
+    assert skipped["variant=checksums-off"] == "the server has checksums on"
+    assert run_schemas(server) == []
+
+
+def test_pins_of_other_sessions_are_not_counted(server, db):
+    """The other session takes its pin after the count has begun."""
+    db.execute("CREATE TABLE mine AS SELECT 1 AS id; CREATE TABLE theirs AS SELECT 1 AS id")
+    db.execute("PREPARE q AS SELECT (SELECT id FROM mine) FROM pg_advisory_xact_lock(6)")
+    held = []
+    count = threading.Thread(
+        target=lambda: held.extend(db.execute("SELECT pins_peak FROM pin_bench_query_pins('q')"))
+    )
+    with server.connect() as other, other.transaction():
+        other.execute("SELECT pg_advisory_lock(6)")
+        count.start()
+        while not other.execute("SELECT FROM pg_locks WHERE NOT granted").fetchall():
+            assert count.is_alive()
+        other.execute("DECLARE c CURSOR FOR SELECT * FROM theirs; FETCH c")
+        other.execute("SELECT pg_advisory_unlock(6)")
+        count.join()
+    db.execute("DROP TABLE mine, theirs")
+    assert held == [(1,)]
+
+
+def test_a_timeout_ends_a_timed_query(db):
+    db.execute("PREPARE q AS SELECT count(*) FROM pg_class a, pg_class b, pg_class c, pg_class d")
+    db.execute("SET statement_timeout = '30ms'")
+    for function in ("pin_bench_query", "pin_bench_query_pins"):
+        with pytest.raises(psycopg.errors.QueryCanceled):
+            db.execute(f"SELECT * FROM {function}('q')")
+
+
+@given(tables=st.integers(1, 30), rows=st.integers(1, 200))
+def test_pins_held_is_the_number_of_open_scans(newest, tables, rows):
+    """Each table is one page, and its scan stays on it while the next table's runs."""
+    with newest.connect() as db, db.transaction(force_rollback=True):
+        query = "SELECT 1"
+        for table in range(tables):
+            size = rows if table == tables - 1 else 1
+            db.execute(f"CREATE TABLE t{table} AS SELECT generate_series(1, {size}) AS id")
+            query = f"SELECT ({query} WHERE t{table}.id > 0) FROM t{table}"
+        db.execute(f"PREPARE q AS {query}")
+        assert db.execute("SELECT pins_peak FROM pin_bench_query_pins('q')").fetchone() == (tables,)
+
+
+@pytest.fixture
+def prepared(newest):
+    """The point lookup, loaded and ready to measure."""
+    args = command_line.parse(["queries", "--workloads", "point-lookup"])
+    experiment = experiments.named(args.argv[0])(args, comparing=False)
+    with running([address(newest)]) as (server,):
+        experiment.prepare(server, experiment.cells())
+        ((schema,),) = run_schemas(newest)
+        with server.connect() as connection, closing(Session(server)) as session:
+            connection.execute(f"SET search_path = {schema}")
+            yield connection, lambda: experiment.measure(session, experiment.cells()[0], 1)
+
+
+def test_a_changed_plan_is_an_error(prepared):
+    connection, take_turn = prepared
+    connection.execute("ALTER TABLE pgbench_accounts DROP CONSTRAINT pgbench_accounts_pkey")
+    with pytest.raises(BenchError, match=r"point-lookup .* is Seq Scan, not the intended Index"):
+        take_turn()
+
+
+def test_a_lost_row_is_an_error(prepared):
+    connection, take_turn = prepared
+    assert take_turn().facts["rows"] == 1
+    connection.execute("DELETE FROM pgbench_accounts WHERE aid = 50000")
+    with pytest.raises(BenchError, match="gave 0 rows, not 1"):
+        take_turn()
+
+
+def test_a_wrong_answer_is_an_error(newest, tmp_path, monkeypatch):
+    monkeypatch.setattr(workloads, "follow", lambda link, steps: 0)
+    with pytest.raises(BenchError, match=r"nested-loop-2 .* wrong answer: row 1 is \(1, 18481\)"):
+        measure("queries", newest, tmp_path / "out", "--variants", "nested-loop-2")
+    assert run_schemas(newest) == []
+
+
+@pytest.fixture
+def precious(newest):
+    """A table of the user's, which must come through unchanged."""
+    with newest.connect() as db:
+        db.execute("CREATE TABLE precious AS SELECT generate_series(1, 10) AS id")
+        yield
+        assert db.execute("SELECT sum(id) FROM precious").fetchone() == (55,)
+        db.execute("DROP TABLE precious")
+    assert run_schemas(newest) == []
+
+
+def measure_text(cluster, folder, sql, *options):
+    (folder / "query.sql").write_bytes(sql if isinstance(sql, bytes) else sql.encode())
+    return measure("queries", cluster, folder / "out", "--query", folder / "query.sql", *options)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "\ufeff-- it's 100% mine\r\nselect * from precious\r\nwhere id % 2 = 0;\r\n-- end",
+        "/* ; */ TABLE precious LIMIT 5 ;;\n\n",
+        "SELECT '%s; é', $$;$$ FROM precious WHERE id > 5 -- no newline",
+    ],
+)
+def test_a_query_file_as_people_save_it(newest, precious, tmp_path, sql):
+    (row,) = measure_text(newest, tmp_path, sql).table.to_dict("records")
+    assert (row["workload"], row["rows"], row["buffer_hits"], row["pins_held"]) == ("user", 5, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        ("SELEC 1", r'query\.sql: syntax error at or near "SELEC"'),
+        ("SELECT 1; DROP TABLE precious", "must hold one SELECT"),
+        ("DROP TABLE precious", "must hold one SELECT"),
+        ("-- nothing", "must hold one SELECT"),
+        ("SELECT * FROM precious WHERE id = $1", "with no parameters"),
+        ("SELECT * FROM missing", "add --setup"),
+        ("SELECT 1 / (id - 5) FROM precious", "division by zero"),
+        ("DELETE FROM precious", "add --allow-writes"),
+        ("WITH d AS (DELETE FROM precious RETURNING id) TABLE d", "add --allow-writes"),
+        (" \n", "is empty"),
+        ("SELECT 1".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_query_is_named(newest, precious, tmp_path, sql, message):
+    with pytest.raises(BenchError, match=message):
+        measure_text(newest, tmp_path, sql)
+
+
+def test_allowed_writes_are_rolled_back(newest, precious, tmp_path):
+    results = measure_text(newest, tmp_path, "DELETE FROM precious", "--allow-writes")
+    assert list(results.table["rows"]) == [10]
+
+
+def test_set_up_sees_only_the_runs_schema(newest, precious, tmp_path):
+    setup = tmp_path / "set up.sql"
+    setup.write_text("\ufeffDROP TABLE IF EXISTS precious;\r\nSELECT 1 AS id INTO precious;\r\n")
+    results = measure_text(newest, tmp_path, "TABLE precious", "--setup", setup)
+    assert list(results.table["rows"]) == [1]
+
+
+def test_broken_set_up_is_named_by_line(newest, precious, tmp_path):
+    (tmp_path / "setup.sql").write_text("CREATE TABLE t ();\nCREATE TABEL u ();\n")
+    with pytest.raises(BenchError, match=r"setup\.sql:2: ERROR"):
+        measure_text(newest, tmp_path, "TABLE t", "--setup", tmp_path / "setup.sql")
+
+
+def test_servers_must_agree_on_a_users_plan(cli, newest, precious, tmp_path):
+    (tmp_path / "q.sql").write_text("SELECT * FROM precious a JOIN precious b USING (id)")
+    servers = [address(newest)] * 2
+    options = [
+        "--query",
+        "q.sql",
+        "--set",
+        "2:enable_hashjoin=off",
+        "--set",
+        "enable_mergejoin=off",
+    ]
+    done = cli("compare", *servers, "--experiment", "queries", *options, exit_code=2)
+    assert "has Nested Loop where it had Hash Join" in done.stderr
+
+
+def test_command_and_report(cli, tmp_path):
+    options = ["--variants", "Primary-Key,checksums-off", "--clients", "1,2", "--duration", "0.05"]
+    printed = cli("queries", "--server", "18", *options, "--rounds", "2", "--out", "out").stdout
+    table = pd.read_csv(tmp_path / "out/queries.csv")
+    assert list(table["variant"]) == ["checksums-off", "checksums-off", "primary-key"]
+    assert (table["ns_low"] <= table["ns_per_op"]).all()
+    assert (table["ns_per_op"] <= table["ns_high"]).all()
+    lookup = table.iloc[-1]
+    share = lookup["buffer_hits"] * lookup["pin_ns"] / lookup["ns_per_op"]
+    assert lookup["estimated_pin_share"] == pytest.approx(share)
+    assert "is an estimate" in printed
+    assert max(map(len, printed.splitlines())) <= 72
+
+    (tmp_path / "out/hot-page.svg").unlink()
+    assert cli("report", "out").stdout == printed
+    assert (tmp_path / "out/hot-page.svg").exists()
+
+
+def test_compare_names_the_backward_scans_gap(cli):
+    options = ["--variants", "in-list-asc,in-list-desc", "--rounds", "2"]
+    printed = " ".join(
+        cli("compare", "17", "18", "--experiment", "queries", *options).stdout.split()
+    )
+    assert "buffers that in-list-desc visits: 24 vs 18" in printed
+    assert "in-list-asc visits" not in printed
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--variants", "merge-append-1"], "merge-append-N .2 to 2000"),
+        (["--variants", "full-asc", "--workloads", "hot-page"], "in none of --workloads"),
+        (["--setup", "setup.sql"], "add --query"),
+    ],
+)
+def test_bad_options(options, message):
+    args = command_line.parse(["queries", *options])
+    with pytest.raises(BenchError, match=message):
+        args.run(args)

@@ -1,0 +1,139 @@
+"""The experiment `scaling`, and pgbench as a load, on real servers."""
+
+import shutil
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pin_bench import cli as command_line
+from pin_bench import experiments, pgbench
+from pin_bench.errors import BenchError
+from pin_bench.experiments.scaling import scan
+from pin_bench.schema import Schema
+from pin_bench.servers.target import running
+from test_queries import address, measure, run_schemas
+
+SMALL = ["--scales", "1,2", "--rows", "1050", "--duration", "0.05", "--selectivity", "10"]
+
+
+def test_every_workload_on_every_version(server, db, tmp_path):
+    db.execute("CREATE TABLE pgbench_history AS SELECT 1 AS mine")
+    results = measure("scaling", server, tmp_path / "out", *SMALL, "--clients=2", "--workers=2")
+    assert db.execute("TABLE pgbench_history").fetchall() == [(1,)]
+    db.execute("DROP TABLE pgbench_history")
+
+    variants = ["cheap-10", "costly-10", "fits", "fits-async", "fits-sync"]
+    assert list(results.table["variant"]) == variants
+    assert [entry["reason"].partition(";")[0] for entry in results.run["skipped"]] == 3 * [
+        "the data does not exceed shared_buffers"
+    ]
+    (waits,) = results.run["notes"]["waits"].values()
+    assert len(waits) == len(variants)
+    assert all(sum(seen.values()) > 0 for seen in waits.values())
+    assert run_schemas(server) == []
+
+
+@pytest.fixture
+def schema(newest):
+    with running([address(newest)]) as (server,):
+        schema = Schema(server)
+        schema.create()
+        yield schema
+
+
+def run_load(schema, *load):
+    with schema.connect() as watcher:
+        return pgbench.run(schema, watcher, pgbench.Load(*load), 1, "testing")
+
+
+def test_waits_show_what_clients_queue_on(schema):
+    done = run_load(schema, "SELECT pg_advisory_xact_lock(1), pg_sleep(0.05)", 4, 0.3)
+    (first, _), (second, _) = done.waits.most_common(2)
+    assert (first, second) == ("Lock:advisory", "Timeout:PgSleep")
+    assert sum(done.waits.values()) % 4 == 0
+
+
+def test_settings_reach_the_clients(schema):
+    with schema.connect() as db:
+        db.execute("CREATE TABLE seen (setting text)")
+        script = "INSERT INTO seen SELECT current_setting('synchronous_commit')"
+        done = run_load(schema, script, 2, 0.05, {"synchronous_commit": "off"})
+        rows = db.execute("SELECT setting, count(*) FROM seen GROUP BY 1").fetchall()
+    assert rows == [("off", done.transactions)]
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("SELECT 1 / 0", "client . script 0 aborted.*division by zero"),
+        ("SELECT pg_terminate_backend(pg_backend_pid())", "while testing"),
+        (
+            "DO $$BEGIN RAISE serialization_failure; END$$",
+            "failed transactions|could not serialize|serialization_failure",
+        ),
+    ],
+)
+def test_a_failed_client_is_an_error(schema, script, message):
+    with pytest.raises(BenchError, match=message):
+        run_load(schema, script, 2, 0.05)
+
+
+@given(rows=st.integers(1, 700), percent=st.integers(1, 100), name=st.sampled_from([*scan.FILTERS]))
+def test_a_scan_selects_its_share(schema, rows, percent, name):
+    scan.create_table(schema, rows)
+    with schema.connect(scan.settings(0)) as db:
+        right = sum(c1 % 100 < percent for c1 in range(rows))
+        assert db.execute(scan.query(name, percent)).fetchone() == (right,)
+        scan.check(db, scan.query(name, percent), 0, rows, percent, "the scan")
+        with pytest.raises(BenchError, match=f"selected {right} rows"):
+            scan.check(db, scan.query(name, percent), 0, rows + 100, percent, "the scan")
+        db.execute("DROP TABLE wide")
+
+
+def test_missing_workers_are_an_error(schema):
+    scan.create_table(schema, 1000)
+    with (
+        schema.connect(scan.settings(2) | {"max_parallel_workers": "1"}) as db,
+        pytest.raises(BenchError, match="got 1 of its 2 workers"),
+    ):
+        scan.check(db, scan.query("cheap", 10), 2, 1000, 10, "the scan")
+
+
+def test_a_full_disk_is_refused_before_loading(newest, tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)._replace(free=2**30)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage)
+    with pytest.raises(BenchError, match=r"needs 16,[0-9]+ MB .* has 1,024 MB free; lower"):
+        measure("scaling", newest, tmp_path / "out", "--workloads=reads", "--scales=300,1000")
+    assert run_schemas(newest) == []
+
+
+def test_cells_follow_the_options():
+    options = ["--scales=300,1000", "--rows=30000k", "--clients=256,1", "--workers=0,8"]
+    args = command_line.parse(["scaling", *options])
+    experiment = experiments.named(args.argv[0])(args, comparing=False)
+    cells = experiment.cells()
+    assert len(set(cells)) == 2 * 2 + 4 * 2 + 6 * 2
+    assert {experiment.settings(c)["fsync"] for c in cells if c.workload == "writes"} == {"on"}
+    assert all(int(experiment.settings(c)["max_connections"]) > 256 for c in cells)
+
+
+def test_command_and_report(cli, tmp_path):
+    options = [
+        "--workloads=reads,parallel-scan",
+        "--filters=cheap",
+        "--clients=1,2",
+        "--workers=0,1",
+    ]
+    options += [*SMALL, "--set=shared_buffers=20MB", "--rounds=2", "--out=out"]
+    printed = cli("scaling", "--server=18", *options).stdout
+    assert max(map(len, printed.splitlines())) <= 72
+
+    table = pd.read_csv(tmp_path / "out/scaling.csv")
+    assert list(table["variant"]) == 2 * ["cheap-10"] + 2 * ["exceeds"] + 2 * ["fits"]
+    assert list(table["tps"] * table["ns_per_op"]) == pytest.approx(6 * [1e9])
+    waits = pd.read_csv(tmp_path / "out/waits.csv")
+    shares = waits.groupby(["variant", "clients", "workers"])["share"].sum()
+    assert list(shares) == pytest.approx(6 * [1])
+    assert cli("report", "out").stdout == printed
