@@ -32,7 +32,7 @@ def _ratio(value: float) -> str:
     return "-" if not math.isfinite(value) else f"{value:.3f}" if value < 100 else f"{value:.3g}"
 
 
-def _candidate_table(results: Results, rows: pd.DataFrame) -> str:
+def _block(rows: pd.DataFrame, keys: list[str]) -> str:
     unit, size = text.time_unit(rows["baseline_ns"].min())
     header = [f"base {unit}", f"new {unit}", "ratio", "interval", "verdict"]
 
@@ -45,22 +45,23 @@ def _candidate_table(results: Results, rows: pd.DataFrame) -> str:
             row["verdict"],
         ]
 
-    def block(part: pd.DataFrame, keys: list[str]) -> str:
-        lines = [[*(row[key] for key in keys), *line(row)] for row in part.to_dict("records")]
-        words = sum(isinstance(part[key].iloc[0], str) for key in keys)
-        return text.table([*keys, *header], lines, left=words)
+    lines = [[*(row[key] for key in keys), *line(row)] for row in rows.to_dict("records")]
+    words = sum(isinstance(rows[key].iloc[0], str) for key in keys)
+    return text.table([*keys, *header], lines, left=words)
 
+
+def _candidate_table(results: Results, rows: pd.DataFrame) -> str:
     # Move keys into headings, from the left, until the rest fit.
     keys = _varying(results)
-    for moved in range(len(keys) + 1):
-        if max(map(len, block(rows, keys[moved:]).splitlines())) <= text.WIDTH:
+    table = _block(rows, keys)
+    for moved in range(1, len(keys) + 1):
+        if max(map(len, table.splitlines())) <= text.WIDTH:
             break
-    if moved == 0:
-        return block(rows, keys)
-    return "\n\n".join(
-        text.wrap(_named(part.iloc[0], keys[:moved])) + "\n" + block(part, keys[moved:])
-        for _, part in rows.groupby(keys[:moved], sort=False)
-    )
+        table = "\n\n".join(
+            text.wrap(_named(part.iloc[0], keys[:moved])) + "\n" + _block(part, keys[moved:])
+            for _, part in rows.groupby(keys[:moved], sort=False)
+        )
+    return table
 
 
 def _text(results: Results) -> str:
