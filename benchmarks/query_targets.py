@@ -125,9 +125,9 @@ def short_runs(args: argparse.Namespace) -> None:
 
 
 def times(args: argparse.Namespace) -> None:
-    for command in ("queries", "scaling"):
-        with result_folder() as out:
-            cost = run_driver(command, "--server", args.server, "--out", out)
+    """A default run of each command, whose folder is left under results/."""
+    for command in args.commands:
+        cost = run_driver(command, "--server", args.server)
         print(f"{command}: {cost.seconds:.0f} s, {cost.megabytes:.0f} MB")
 
 
@@ -137,5 +137,6 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("--server", default="18")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--commands", nargs="+", default=["queries", "scaling"])
     arguments = parser.parse_args()
     parts[arguments.part](arguments)

@@ -119,7 +119,8 @@ class Schema:
                     "WHERE name IN ('data_directory', 'max_wal_size')"
                 ).fetchall()
             )
-        needed = data_bytes // MEGABYTE + int(settings["max_wal_size"])
+        data = data_bytes // MEGABYTE
+        needed = data + min(2 * data, int(settings["max_wal_size"]))
         try:
             folder = settings.get("data_directory", "") if is_local else ""
             free = shutil.disk_usage(folder).free // MEGABYTE

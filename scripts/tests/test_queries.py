@@ -9,31 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pin_bench import cli as command_line
-from pin_bench import experiments, runner
+from in_process import address, experiment_for, measure, run_schemas
 from pin_bench.errors import BenchError
 from pin_bench.experiments.queries import workloads
 from pin_bench.servers.base import Session
 from pin_bench.servers.target import running
-
-
-def address(cluster):
-    """A cluster of the tests', as a user would name a server of their own."""
-    return f"host={cluster.folder} user=postgres dbname=postgres"
-
-
-def measure(experiment, cluster, out, *options):
-    """One round through the scheduler, with no report."""
-    argv = [experiment, "--rounds", "1", "--out", out, *options]
-    args = command_line.parse(list(map(str, argv)))
-    instance = experiments.named(args.argv[0])(args, comparing=False)
-    return runner.measure(instance, [address(cluster)], args)[1]
-
-
-def run_schemas(cluster):
-    with cluster.connect() as connection:
-        query = r"SELECT nspname FROM pg_namespace WHERE nspname LIKE 'pin\_bench\_%'"
-        return connection.execute(query).fetchall()
 
 
 def test_counts_on_every_version(server, tmp_path):
@@ -108,8 +88,7 @@ def test_pins_held_is_the_number_of_open_scans(newest, tables, rows):
 @pytest.fixture
 def prepared(newest):
     """The point lookup, loaded and ready to measure."""
-    args = command_line.parse(["queries", "--workloads", "point-lookup"])
-    experiment = experiments.named(args.argv[0])(args, comparing=False)
+    experiment = experiment_for("queries", "--workloads", "point-lookup")
     with running([address(newest)]) as (server,):
         experiment.prepare(server, experiment.cells())
         ((schema,),) = run_schemas(newest)
@@ -259,6 +238,5 @@ def test_compare_names_the_backward_scans_gap(cli):
     ],
 )
 def test_bad_options(options, message):
-    args = command_line.parse(["queries", *options])
     with pytest.raises(BenchError, match=message):
-        args.run(args)
+        experiment_for("queries", *options).cells()

@@ -7,13 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pin_bench import cli as command_line
-from pin_bench import experiments, pgbench
+from in_process import address, experiment_for, measure, run_schemas
+from pin_bench import pgbench
 from pin_bench.errors import BenchError
 from pin_bench.experiments.scaling import scan
 from pin_bench.schema import Schema
 from pin_bench.servers.target import running
-from test_queries import address, measure, run_schemas
 
 SMALL = ["--scales", "1,2", "--rows", "1050", "--duration", "0.05", "--selectivity", "10"]
 
@@ -111,8 +110,7 @@ def test_a_full_disk_is_refused_before_loading(newest, tmp_path, monkeypatch):
 
 def test_cells_follow_the_options():
     options = ["--scales=300,1000", "--rows=30000k", "--clients=256,1", "--workers=0,8"]
-    args = command_line.parse(["scaling", *options])
-    experiment = experiments.named(args.argv[0])(args, comparing=False)
+    experiment = experiment_for("scaling", *options)
     cells = experiment.cells()
     assert len(set(cells)) == 2 * 2 + 4 * 2 + 6 * 2
     assert {experiment.settings(c)["fsync"] for c in cells if c.workload == "writes"} == {"on"}

@@ -149,6 +149,8 @@ class Scaling(Experiment[ScalingCell]):
             "max_parallel_workers": workers,
             # Without it a synchronous commit would wait for nothing.
             "fsync": "on" if cell.workload == "writes" else "off",
+            # A restart is a checkpoint, so a round's first cells would write most of the images.
+            "full_page_writes": "off",
             # Its launcher would take one of the workers' slots.
             "max_logical_replication_workers": "0",
         }
