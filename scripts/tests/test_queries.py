@@ -1,5 +1,7 @@
 """The experiment `queries`, on real servers."""
 
+import signal
+import subprocess
 import threading
 from contextlib import closing
 
@@ -9,11 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from conftest import DRIVER
 from in_process import address, experiment_for, measure, run_schemas
 from pin_bench.errors import BenchError
 from pin_bench.experiments.queries import workloads
 from pin_bench.servers.base import Session
 from pin_bench.servers.target import running
+from support import one, wait_until
 
 
 def test_counts_on_every_version(server, tmp_path):
@@ -55,8 +59,7 @@ def test_pins_of_other_sessions_are_not_counted(server, db):
     with server.connect() as other, other.transaction():
         other.execute("SELECT pg_advisory_lock(6)")
         count.start()
-        while not other.execute("SELECT FROM pg_locks WHERE NOT granted").fetchall():
-            assert count.is_alive()
+        wait_until(lambda: one(other, "SELECT count(*) FROM pg_locks WHERE NOT granted"))
         other.execute("DECLARE c CURSOR FOR SELECT * FROM theirs; FETCH c")
         other.execute("SELECT pg_advisory_unlock(6)")
         count.join()
@@ -200,6 +203,23 @@ def test_servers_must_agree_on_a_users_plan(cli, newest, precious, tmp_path):
     ]
     done = cli("compare", *servers, "--experiment", "queries", *options, exit_code=2)
     assert "has Nested Loop where it had Hash Join" in done.stderr
+
+
+def test_an_interrupted_set_up_leaves_nothing(newest, tmp_path):
+    (tmp_path / "q.sql").write_text("TABLE t")
+    (tmp_path / "setup.sql").write_text("CREATE TABLE t AS SELECT 1; SELECT pg_sleep(600) FROM t")
+    command = [*DRIVER, "queries", "--server", f"{address(newest)} password=s3cret"]
+    command += ["--query", "q.sql", "--setup", "setup.sql"]
+    sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    with (
+        newest.connect() as db,
+        subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as driver,
+    ):
+        wait_until(lambda: one(db, sleepers))
+        driver.send_signal(signal.SIGINT)
+        assert "s3cret" not in driver.communicate()[1]
+        assert (driver.returncode, one(db, sleepers)) == (130, 0)
+    assert run_schemas(newest) == []
 
 
 def test_command_and_report(cli, tmp_path):

@@ -17,7 +17,7 @@ Row = Mapping[Any, Any]
 
 ESTIMATE = (
     "'pinning' is an estimate: buffer accesses times the tight loop's cost of a pin at the number "
-    "held, over the query's time. Cache misses make the real share larger; `profile` measures it."
+    "held, over the query's time. It tends to be low; `profile` shows where the time really goes."
 )
 
 

@@ -84,7 +84,7 @@ def _throughput_plot(results: Results, table: pd.DataFrame, workload: str) -> Fi
         plots.curve(axes, points, axis, variant, plots.colour(index), TPS)
     plots.count_axis(axes, list(table[table["workload"] == workload][axis]), axis)
     plots.from_zero([axes], UNITS[workload])
-    plots.legend(figure, columns=6)
+    plots.legend(figure)
     return figure
 
 
@@ -118,7 +118,7 @@ def _waits_plot(results: Results, table: pd.DataFrame) -> Figure:
     axes.set(xlim=(0, 100), xlabel="% of the times that a backend was sampled")
     axes.invert_yaxis()
     axes.grid(axis="y", visible=False)
-    plots.legend(figure, columns=3)
+    plots.legend(figure)
     return figure
 
 
