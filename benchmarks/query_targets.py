@@ -108,7 +108,7 @@ def estimate(args: argparse.Namespace) -> None:
 
 def short_runs(args: argparse.Namespace) -> None:
     """The rate that a short pgbench run reports, as a share of a plain run's of 3 seconds."""
-    with running([args.server]) as (server,), ExitStack() as stack:
+    with running([args.server], {"shared_buffers": "128MB"}) as (server,), ExitStack() as stack:
         schema = Schema(server)
         pgbench.create_tables(schema, 4)
         watcher = stack.enter_context(schema.connect())
@@ -117,7 +117,7 @@ def short_runs(args: argparse.Namespace) -> None:
             for _ in range(args.repeats):
                 long = plain_pgbench(schema, ["-S", "-T3", f"-c{clients}", "-j2"], {})
                 for seconds, values in shares.items():
-                    load = pgbench.Load("select-only", clients, seconds)
+                    load = pgbench.Load("select-only", clients, seconds, pgbench.warm_start(server))
                     done = pgbench.run(schema, watcher, load, 1, "benchmarking")
                     values.append(1e9 / done.ns_per_transaction / long)
             medians = [f"{seconds} s {np.median(values):.0%}" for seconds, values in shares.items()]

@@ -11,7 +11,7 @@ FROM pin_bench_query('scan', 3) WHERE sample > 1;
 -- An evicted table is read again, and has lost no change.
 UPDATE wide SET id = 5 WHERE id = 4;
 SELECT pin_bench_evict('wide');
-SELECT buffer_hits, buffer_reads FROM pin_bench_query('scan', 2);
+SELECT buffer_reads FROM pin_bench_query('scan', 2);
 SELECT array_agg(id ORDER BY id) FROM wide;
 
 -- Each execution is rolled back, so each finds the same rows.

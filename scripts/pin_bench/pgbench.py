@@ -73,6 +73,16 @@ def unfit(server: Server, clients: int) -> str | None:
     return None
 
 
+def warm_start(server: Server) -> dict[str, str]:
+    """Settings for a load that ranges over the pool: see src/map_buffers.c.
+
+    Not for a user's server, whose pool may be huge, and whose preloaded libraries are its own.
+    """
+    if not server.throwaway:
+        return {}
+    return {"session_preload_libraries": "pin_bench", "pin_bench.map_buffers": "on"}
+
+
 def create_tables(schema: Schema, scale: int) -> None:
     # Not the step that drops tables: the schema is new.
     steps = ["--initialize", "--quiet", "--init-steps=tgvp", f"--scale={scale}"]

@@ -1,8 +1,11 @@
 """The experiment `scaling`, and pgbench as a load, on real servers."""
 
 import shutil
+from contextlib import closing
+from pathlib import Path
 
 import pandas as pd
+import psycopg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,7 +15,9 @@ from pin_bench import pgbench
 from pin_bench.errors import BenchError
 from pin_bench.experiments.scaling import scan
 from pin_bench.schema import Schema
+from pin_bench.servers.base import Session
 from pin_bench.servers.target import running
+from support import one
 
 SMALL = ["--scales", "1,2", "--rows", "1050", "--duration", "0.05", "--selectivity", "10"]
 
@@ -89,6 +94,28 @@ def test_a_scan_selects_its_share(schema, rows, percent, name):
         with pytest.raises(BenchError, match=f"selected {right} rows"):
             scan.check(db, scan.query(name, percent), 0, rows + 100, percent, "the scan")
         db.execute("DROP TABLE wide")
+
+
+def test_a_warm_start_maps_the_whole_pool(server):
+    def mapped_kb(connection):
+        status = Path(f"/proc/{connection.info.backend_pid}/status").read_text()
+        return int(status.partition("RssShmem:")[2].split()[0])
+
+    options = " ".join(f"-c{name}={value}" for name, value in pgbench.warm_start(server).items())
+    with server.connect() as cold, psycopg.connect(address(server), options=options) as warm:
+        assert mapped_kb(cold) < 8 * server.info["shared_buffers"] <= mapped_kb(warm)
+
+
+def test_a_scan_starts_with_its_table_cached(newest):
+    experiment = experiment_for("scaling", "--workloads=parallel-scan", *SMALL, "--rows=60000")
+    cell = experiment.cells()[0]
+    with running([address(newest)]) as (server,), closing(Session(server)) as session:
+        experiment.prepare(server, [cell])
+        ((schema,),) = run_schemas(newest)
+        session.connection.execute("SELECT pin_bench_evict(%s::regclass)", [f"{schema}.wide"])
+        experiment.measure(session, cell, 1)
+        session.connection.execute(f"PREPARE q AS SELECT count(*) FROM {schema}.wide")
+        assert one(session.connection, "SELECT buffer_reads FROM pin_bench_query('q', 1)") == 0
 
 
 def test_missing_workers_are_an_error(schema):

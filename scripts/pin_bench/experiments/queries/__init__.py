@@ -95,9 +95,8 @@ class Queries(Experiment[QueryCell]):
         add(
             "--duration",
             type=seconds,
-            default=0.1,
             metavar="SECONDS",
-            help="of one pgbench run in hot-page (default: 0.1)",
+            help="of one pgbench run in hot-page (default: 0.3, or 0.1 in a comparison)",
         )
         add = parser.add_argument_group("your own query").add_argument
         add("--query", type=Path, metavar="FILE", help="a file with one SQL statement")
@@ -254,7 +253,9 @@ class Queries(Experiment[QueryCell]):
             prepared = self._prepared(session, cell)
             if cell.workload == "hot-page":
                 query, schema = workloads.HOT_PAGE, self._schemas[server]
-                load = pgbench.Load(query.sql, cell.clients, self.args.duration, query.settings)
+                # The clients' first transactions are slow, which cancels only in a comparison.
+                duration = self.args.duration or (0.1 if self.comparing else 0.3)
+                load = pgbench.Load(query.sql, cell.clients, duration, query.settings)
                 done = pgbench.run(schema, session.connection, load, seed, f"running {cell}")
                 facts = self._facts(server, cell, prepared.time(1)[0])
                 return Turn([done.ns_per_transaction], done.transactions, facts)

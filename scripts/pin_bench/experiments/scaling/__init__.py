@@ -27,14 +27,16 @@ COMMITS = {"sync": "on", "async": "off"}
 DEFAULT_SECONDS = 160
 BRIEF_SECONDS = 60  # under this time limit, the default cells are the two ends of each curve
 ROUNDS_WANTED = 8
+LOAD_SHARE = 0.7  # of a round; restarts, warm-ups and checks take the rest
 MIN_DURATION = 0.1
 
 POOL_MB_PER_SCALE = 32  # about twice the data that is meant to fit
 FITS_UNDER, EXCEEDS_OVER = 0.9, 1.25  # of shared_buffers
 
-# Through the index, since a sequential scan of a large table keeps to a ring of buffers.
-WARM_UP = "SELECT count(abalance) FROM pgbench_accounts WHERE aid <= {rows}"
-BY_INDEX = {
+# A sequential scan of a large table keeps to a ring, and caches a little more of it each time.
+WARM_ACCOUNTS = "SELECT count(abalance) FROM pgbench_accounts WHERE aid <= {}"
+WARM_WIDE = "SELECT count(*) FROM wide WHERE ctid < '({},0)'"
+NO_RING = {
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
     "max_parallel_workers_per_gather": "0",
@@ -138,22 +140,22 @@ class Scaling(Experiment[ScalingCell]):
     def _duration(self) -> float:
         turns = ROUNDS_WANTED * len(self.cells()) * (2 * self.paired_turns if self.comparing else 1)
         limit = self.args.time_limit or self.default_seconds()
-        return float(self.args.duration or max(MIN_DURATION, limit / turns))
+        return float(self.args.duration or max(MIN_DURATION, LOAD_SHARE * limit / turns))
 
     def settings(self, cell: ScalingCell) -> Mapping[str, str]:
+        """They differ by workload, so each has a cluster, and a pool, to itself."""
         cells = self.cells()
-        workers = str(max(8, *(other.workers for other in cells)))
-        return pgbench.connection_settings(max(other.clients for other in cells)) | {
-            "shared_buffers": f"{POOL_MB_PER_SCALE * self.args.scales['fits']}MB",
-            "max_worker_processes": workers,
-            "max_parallel_workers": workers,
-            # Without it a synchronous commit would wait for nothing.
-            "fsync": "on" if cell.workload == "writes" else "off",
-            # A restart is a checkpoint, so a round's first cells would write most of the images.
-            "full_page_writes": "off",
-            # Its launcher would take one of the workers' slots.
-            "max_logical_replication_workers": "0",
-        }
+        common = pgbench.connection_settings(max(other.clients for other in cells))
+        common["shared_buffers"] = f"{POOL_MB_PER_SCALE * self.args.scales['fits']}MB"
+        if cell.workload == "writes":
+            # Without fsync a synchronous commit would wait for nothing. A restart is a
+            # checkpoint, so a round's first cells would write most of the page images.
+            return common | {"fsync": "on", "full_page_writes": "off"}
+        if cell.workload == "parallel-scan":
+            # The logical replication launcher takes one of the slots.
+            slots = str(max(other.workers for other in cells) + 1)
+            return common | {"max_worker_processes": slots, "max_parallel_workers": slots}
+        return common
 
     def _bytes(self, data: str) -> int:
         if data == "wide":
@@ -195,25 +197,32 @@ class Scaling(Experiment[ScalingCell]):
 
     def _warm_up(self, schema: Schema, cell: ScalingCell, what: str) -> None:
         """After a restart, fill shared buffers with as much of the data as they hold."""
-        pool_scale = schema.server.info["shared_buffers"] * 8192 / pgbench.BYTES_PER_SCALE
-        rows = round(pool_scale * pgbench.ACCOUNTS_PER_SCALE)
-        with schema.connect(BY_INDEX) as connection:
-            connection.execute(WARM_UP.format(rows=rows))
-        with schema.connect() as connection:
-            lookup = plans.executed(connection, "SELECT * FROM pgbench_accounts WHERE aid = 1")
-        plans.require(lookup, {"Index Scan": 1}, what)
+        pages = schema.server.info["shared_buffers"]
+        rows = pages * 8192 * pgbench.ACCOUNTS_PER_SCALE // pgbench.BYTES_PER_SCALE
+        with schema.connect(NO_RING) as connection:
+            connection.execute(
+                WARM_WIDE.format(pages) if cell.data == "wide" else WARM_ACCOUNTS.format(rows)
+            )
+        if cell.data != "wide":
+            with schema.connect() as connection:
+                lookup = plans.executed(connection, "SELECT * FROM pgbench_accounts WHERE aid = 1")
+            plans.require(lookup, {"Index Scan": 1}, what)
 
-    def _load(self, connection: Connection, cell: ScalingCell, what: str) -> pgbench.Load:
+    def _load(
+        self, server: Server, connection: Connection, cell: ScalingCell, what: str
+    ) -> pgbench.Load:
         """Get the tables ready for a turn, and say what pgbench is to run."""
         duration = self._duration()
         first, _, second = cell.variant.partition("-")
         if cell.workload == "reads":
-            return pgbench.Load("select-only", cell.clients, duration)
+            return pgbench.Load("select-only", cell.clients, duration, pgbench.warm_start(server))
         if cell.workload == "writes":
             connection.execute("TRUNCATE pgbench_history")
             connection.execute("VACUUM pgbench_branches, pgbench_tellers")
             commit = {"synchronous_commit": COMMITS[second]}
-            return pgbench.Load("tpcb-like", cell.clients, duration, commit)
+            return pgbench.Load(
+                "tpcb-like", cell.clients, duration, commit | pgbench.warm_start(server)
+            )
         sql = scan.query(first, int(second))
         scan.check(connection, sql, cell.workers, self.args.rows, int(second), what)
         return pgbench.Load(sql, 1, duration, scan.settings(cell.workers))
@@ -222,12 +231,12 @@ class Scaling(Experiment[ScalingCell]):
         server = session.server
         schema = self._schemas[server, cell.data]
         what = f"{describe(cell)} on server {server.label}"
-        if cell.data != "wide" and cell.data not in session.state:
+        if cell.data not in session.state:
             self._warm_up(schema, cell, what)
             session.state[cell.data] = "warm"
 
         with schema.connect(scan.settings(cell.workers)) as connection:
-            load = self._load(connection, cell, what)
+            load = self._load(server, connection, cell, what)
             done = pgbench.run(schema, connection, load, seed, f"running {describe(cell)}")
             if cell.workload == "writes":
                 ((written,),) = connection.execute("SELECT count(*) FROM pgbench_history")
