@@ -17,11 +17,13 @@ if TYPE_CHECKING:
 
 MEGABYTE = 2**20
 
-# Partitions first, so that no statement needs a lock on every one of them.
-TABLES = """
-    SELECT oid::regclass::text, relispartition FROM pg_class
-    WHERE relnamespace = to_regnamespace(%s) AND relkind IN ('r', 'p')
-    ORDER BY relispartition DESC
+PARTITIONS = """
+    SELECT oid::regclass::text FROM pg_class
+    WHERE relnamespace = to_regnamespace(%s) AND relkind IN ('r', 'p') AND relispartition
+"""
+WHOLE_TABLES = """
+    SELECT oid::regclass::text FROM pg_class
+    WHERE relnamespace = to_regnamespace(%s) AND relkind IN ('r', 'p', 'm') AND NOT relispartition
 """
 
 
@@ -55,7 +57,8 @@ class Schema:
                     "WHERE application_name = %s",
                     [self.name],
                 )
-                for table, _ in connection.execute(TABLES, [self.name]).fetchall():
+                # One at a time, since a lock on every partition could overflow the lock table.
+                for (table,) in connection.execute(PARTITIONS, [self.name]).fetchall():
                     connection.execute(f"DROP TABLE IF EXISTS {table} CASCADE")
                 connection.execute(f"DROP SCHEMA {self.name} CASCADE")
         except BenchError as error:
@@ -75,7 +78,8 @@ class Schema:
         return connection
 
     def connect(self, settings: Mapping[str, str] | None = None) -> Connection:
-        return self.enter(self.server.connect(), settings or {})
+        """It sees this schema alone, so can harm no table elsewhere."""
+        return self.enter(self.server.connect(), {**(settings or {}), "search_path": self.name})
 
     def run(
         self,
@@ -85,7 +89,7 @@ class Schema:
         settings: Mapping[str, str] | None = None,
         **options: Any,
     ) -> str:
-        """Run pgbench or psql. It sees this schema alone, so can harm no table elsewhere."""
+        """Run pgbench or psql, which likewise see this schema alone."""
         from psycopg.conninfo import make_conninfo
 
         self.create()
@@ -102,12 +106,14 @@ class Schema:
             **options,
         )
 
-    def vacuum(self) -> None:
+    def vacuum(self, whole_database: bool = False) -> None:
         """Give every table its statistics and hint bits, so that no sample pays for them."""
         with self.server.connect() as connection:
-            for table, is_partition in connection.execute(TABLES, [self.name]).fetchall():
-                if not is_partition:
-                    connection.execute(f"VACUUM (FREEZE, ANALYZE) {table}")
+            if whole_database:
+                connection.execute("VACUUM (FREEZE, ANALYZE)")
+                return
+            for (table,) in connection.execute(WHOLE_TABLES, [self.name]).fetchall():
+                connection.execute(f"VACUUM (FREEZE, ANALYZE) {table}")
 
     def require_disk(self, data_bytes: int, remedy: str) -> None:
         """Refuse to load what, with its WAL, would fill the server's disk."""

@@ -184,6 +184,31 @@ def test_set_up_sees_only_the_runs_schema(newest, precious, tmp_path):
     assert list(results.table["rows"]) == [1]
 
 
+def test_built_in_tables_do_not_hide_the_users(newest, tmp_path):
+    with newest.connect() as db:
+        db.execute("CREATE TABLE pgbench_branches AS SELECT generate_series(1, 7) AS bid")
+        results = measure_text(newest, tmp_path, "TABLE pgbench_branches", "--variants=primary-key")
+        db.execute("DROP TABLE pgbench_branches")
+    assert results.table.set_index("variant")["rows"].to_dict() == {"primary-key": 1, "query": 7}
+
+
+@pytest.mark.parametrize(
+    ("create", "throwaway"), [("MATERIALIZED VIEW made", False), ("TABLE public.made", True)]
+)
+def test_what_a_set_up_makes_is_analysed(newest, tmp_path, create, throwaway):
+    (tmp_path / "setup.sql").write_text(f"CREATE {create} AS SELECT 1 AS id")
+    (tmp_path / "q.sql").write_text("TABLE made")
+    files = ["--query", tmp_path / "q.sql", "--setup", tmp_path / "setup.sql"]
+    experiment = experiment_for("queries", *files)
+    with running([address(newest)]) as (server,), server.connect() as db:
+        server.throwaway = throwaway
+        experiment.prepare(server, experiment.cells())
+        assert one(db, "SELECT count(*) FROM pg_stats WHERE tablename = 'made'") == 1
+        if throwaway:
+            ((schema,),) = run_schemas(newest)
+            db.execute(f"DROP TABLE made; DROP SCHEMA {schema}")
+
+
 def test_broken_set_up_is_named_by_line(newest, precious, tmp_path):
     (tmp_path / "setup.sql").write_text("CREATE TABLE t ();\nCREATE TABEL u ();\n")
     with pytest.raises(BenchError, match=r"setup\.sql:2: ERROR"):

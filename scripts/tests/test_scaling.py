@@ -47,6 +47,14 @@ def schema(newest):
         yield schema
 
 
+def test_a_schemas_connection_sees_no_other_table(newest, schema):
+    with newest.connect() as db, schema.connect() as ours:
+        db.execute("CREATE TABLE pgbench_history ()")
+        with pytest.raises(psycopg.errors.UndefinedTable):
+            ours.execute("TRUNCATE pgbench_history")
+        db.execute("DROP TABLE pgbench_history")
+
+
 def run_load(schema, *load):
     with schema.connect() as watcher:
         return pgbench.run(schema, watcher, pgbench.Load(*load), 1, "testing")

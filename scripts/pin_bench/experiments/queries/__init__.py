@@ -72,7 +72,7 @@ class Queries(Experiment[QueryCell]):
 
     def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
         super().__init__(args, comparing)
-        self._schemas: dict[Server, Schema] = {}
+        self._schemas: dict[tuple[Server, QueryCell], Schema] = {}
         # The first server's sets the work for all, and the plan that they must keep.
         self._surveys: dict[QueryCell, dict[Server, Survey]] = {}
 
@@ -195,20 +195,27 @@ class Queries(Experiment[QueryCell]):
             schema.create()
         for data in tables:
             data.load(schema)
-        if self.args.setup and any(query.data is None for query in queries):
-            arguments = ["--no-psqlrc", "--no-password", "--quiet", "--set=ON_ERROR_STOP=1"]
-            arguments += ["--command=SELECT setseed(0)", f"--file={self.args.setup.absolute()}"]
-            schema.run("psql", arguments, f"running {self.args.setup}")
         schema.vacuum()
 
+    def _set_up(self, schema: Schema) -> None:
+        arguments = ["--no-psqlrc", "--no-password", "--quiet", "--set=ON_ERROR_STOP=1"]
+        arguments += ["--command=SELECT setseed(0)", f"--file={self.args.setup.absolute()}"]
+        schema.run("psql", arguments, f"running {self.args.setup}")
+        # A dump, for one, names the schemas of its tables.
+        schema.vacuum(whole_database=schema.server.throwaway)
+
     def prepare(self, server: Server, cells: list[QueryCell]) -> None:
-        schema = self._schemas[server] = Schema(server)
         queries = {
             cell: self._query(server, cell) for cell in cells if not self.unfit(server, cell)
         }
-        self._load(schema, list(queries.values()))
+        # Two, or our pgbench_accounts would hide the one that the user's query means.
+        ours, users = Schema(server), Schema(server)
+        if self.args.setup and USERS_CELL in queries:
+            self._set_up(users)
+        self._load(ours, list(queries.values()))
 
         for cell, query in queries.items():
+            schema = self._schemas[server, cell] = users if cell == USERS_CELL else ours
             with self._explained(server, cell), server.connect() as connection:
                 prepared = Prepared(schema, connection, query, str(cell))
                 prepared.require_answer()
@@ -233,7 +240,7 @@ class Queries(Experiment[QueryCell]):
         if prepared is None:
             server, first = session.server, self._first_survey(cell)
             query = self._query(server, cell)
-            prepared = Prepared(self._schemas[server], session.connection, query, str(cell))
+            prepared = Prepared(self._schemas[server, cell], session.connection, query, str(cell))
             prepared.require_outline(first.outline)
             prepared.touch_pool(first.execution.buffer_reads)
             session.state[cell] = prepared
@@ -252,7 +259,7 @@ class Queries(Experiment[QueryCell]):
         with self._explained(server, cell):
             prepared = self._prepared(session, cell)
             if cell.workload == "hot-page":
-                query, schema = workloads.HOT_PAGE, self._schemas[server]
+                query, schema = workloads.HOT_PAGE, self._schemas[server, cell]
                 # The clients' first transactions are slow, which cancels only in a comparison.
                 duration = self.args.duration or (0.1 if self.comparing else 0.3)
                 load = pgbench.Load(query.sql, cell.clients, duration, query.settings)
