@@ -63,6 +63,11 @@ def default_clients(brief: bool) -> list[int]:
     return [counts[0], counts[-1]] if brief else counts
 
 
+def work(seconds: float) -> dict[str, int | str]:
+    """For Experiment.work: the shorter a run, the more its first transactions weigh."""
+    return {"pgbench runs of": f"{seconds:g} s"}
+
+
 def connection_settings(clients: int) -> dict[str, str]:
     return {"max_connections": str(max(100, clients + SPARE_CONNECTIONS))}
 

@@ -143,6 +143,7 @@ def measure_text(cluster, folder, sql, *options):
     [
         "\ufeff-- it's 100% mine\r\nselect * from precious\r\nwhere id % 2 = 0;\r\n-- end",
         "/* ; */ TABLE precious LIMIT 5 ;;\n\n",
+        "SELECT * FROM precious WHERE id <= length('a\r\nbc')",
         "SELECT '%s; é', $$;$$ FROM precious WHERE id > 5 -- no newline",
     ],
 )
@@ -165,11 +166,34 @@ def test_a_query_file_as_people_save_it(newest, precious, tmp_path, sql):
         ("WITH d AS (DELETE FROM precious RETURNING id) TABLE d", "add --allow-writes"),
         (" \n", "is empty"),
         ("SELECT 1".encode("utf-16"), "not UTF-8"),
+        ("TABLE precious\0 LIMIT 1", "zero byte"),
     ],
 )
 def test_a_bad_query_is_named(newest, precious, tmp_path, sql, message):
     with pytest.raises(BenchError, match=message):
         measure_text(newest, tmp_path, sql)
+
+
+def test_a_query_may_have_any_letter_in_any_database(newest, tmp_path):
+    (tmp_path / "q.sql").write_text("SELECT 'é'", encoding="utf-8")
+    experiment = experiment_for("queries", "--query", tmp_path / "q.sql")
+    with running([f"{address(newest)} client_encoding=SQL_ASCII"]) as (server,):
+        experiment.prepare(server, experiment.cells())
+
+
+def test_work_names_what_the_cells_do_not(tmp_path):
+    def work(query, setup=b"", *options):
+        (tmp_path / "q.sql").write_bytes(query)
+        (tmp_path / "setup.sql").write_bytes(setup)
+        files = ["--query", tmp_path / "q.sql", "--setup", tmp_path / "setup.sql"]
+        return experiment_for("queries", *files, *options).work
+
+    usual = work(b"SELECT\n1")
+    assert work(b"\xef\xbb\xbfSELECT\r\n1\r\n", b"", "--duration=1") == usual
+    assert work(b"SELECT\n2") != usual
+    assert work(b"SELECT\n1", b"CREATE TABLE t ()") != usual
+    assert work(b"SELECT\n1", b"", "--duration=1", "--workloads=hot-page") != usual
+    assert experiment_for("queries").work == {}
 
 
 def test_allowed_writes_are_rolled_back(newest, precious, tmp_path):
@@ -279,7 +303,8 @@ def test_compare_names_the_backward_scans_gap(cli):
     [
         (["--variants", "merge-append-1"], "merge-append-N .2 to 2000"),
         (["--variants", "full-asc", "--workloads", "hot-page"], "in none of --workloads"),
-        (["--setup", "setup.sql"], "add --query"),
+        (["--setup", __file__], "add --query"),
+        (["--query", __file__, "--setup", "/dev/null"], "needs a plain file"),
     ],
 )
 def test_bad_options(options, message):

@@ -152,6 +152,18 @@ def test_cells_follow_the_options():
     assert all(int(experiment.settings(c)["max_connections"]) > 256 for c in cells)
 
 
+@pytest.mark.parametrize("option", ["--scales=4,20", "--rows=5000", "--duration=3"])
+def test_work_names_what_the_cells_do_not(option):
+    assert experiment_for("scaling", option).work != experiment_for("scaling").work
+
+
+def test_a_brief_run_has_less_data_unless_told_otherwise():
+    brief = experiment_for("scaling", "--time-limit=12")
+    assert (brief.work["scales"], brief.work["rows"], len(brief.cells())) == ("1,3", 20_000, 12)
+    told = experiment_for("scaling", "--time-limit=12", "--scales=4,16", "--workloads=writes")
+    assert (told.work["scales"], len(told.cells())) == ("4,16", 8)
+
+
 def test_command_and_report(cli, tmp_path):
     options = [
         "--workloads=reads,parallel-scan",

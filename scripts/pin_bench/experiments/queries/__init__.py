@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session
 
 DEFAULT_SECONDS = 50
-BRIEF_SECONDS = 30  # under this time limit, the default cells leave out the slowest
+BRIEF_SECONDS = 30  # under this time limit, the default cells are fewer
+NOT_IN_BRIEF = ("merge-append-4", "merge-append-1000", "nested-loop-2", "nested-loop-12")
+USUAL_RUN, SHORT_RUN = 0.3, 0.1  # seconds of pgbench
 BYTES_PER_TABLE = 40 * MEGABYTE  # at most, with any number of partitions
 
 # A server's time on a query in one round, and the turns that a comparison splits it into.
@@ -57,9 +59,18 @@ class Survey:
 
 def read_sql(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        # Not read_text(), which would change the line ends inside string constants.
+        sql = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise BenchError(f"{path} is not UTF-8 ({error.reason}); save it as UTF-8") from error
+    if "\0" in sql:
+        raise BenchError(f"{path} has a zero byte, at which libpq would stop; save it as UTF-8")
+    return sql
+
+
+def fingerprint(sql: str) -> str:
+    """It names SQL in a report without quoting it. Line ends make no difference."""
+    return hashlib.sha256("\n".join(sql.strip().splitlines()).encode()).hexdigest()[:8]
 
 
 class Queries(Experiment[QueryCell]):
@@ -75,6 +86,20 @@ class Queries(Experiment[QueryCell]):
         self._schemas: dict[tuple[Server, QueryCell], Schema] = {}
         # The first server's sets the work for all, and the plan that they must keep.
         self._surveys: dict[QueryCell, dict[Server, Survey]] = {}
+        self._brief = (getattr(args, "time_limit", None) or DEFAULT_SECONDS) < BRIEF_SECONDS
+
+        self._users_sql = read_sql(args.query) if args.query else ""
+        if args.query:
+            self.work["query"] = fingerprint(self._users_sql)
+        if args.setup:
+            if args.setup.exists() and not args.setup.is_file():
+                raise BenchError(f"--setup needs a plain file, and {args.setup} is not one")
+            self.work["setup"] = fingerprint(read_sql(args.setup))
+
+        # The clients' first transactions are slow, which cancels only in a comparison.
+        self._duration = args.duration or (SHORT_RUN if comparing or self._brief else USUAL_RUN)
+        if self._duration != USUAL_RUN and any(c.workload == "hot-page" for c in self.cells()):
+            self.work |= pgbench.work(self._duration)
 
     @classmethod
     def add_options(cls, parser: argparse.ArgumentParser) -> None:
@@ -96,7 +121,8 @@ class Queries(Experiment[QueryCell]):
             "--duration",
             type=seconds,
             metavar="SECONDS",
-            help="of one pgbench run in hot-page (default: 0.3, or 0.1 in a comparison)",
+            help=f"of one pgbench run in hot-page (default: {USUAL_RUN}, "
+            f"or {SHORT_RUN} in a comparison or a brief run)",
         )
         add = parser.add_argument_group("your own query").add_argument
         add("--query", type=Path, metavar="FILE", help="a file with one SQL statement")
@@ -107,13 +133,7 @@ class Queries(Experiment[QueryCell]):
             help="on a server given by connection string; each execution is rolled back",
         )
 
-    @cached_property
-    def _users_sql(self) -> str:
-        if self.args.setup:
-            read_sql(self.args.setup)  # so that it is refused before any build
-        return read_sql(self.args.query)
-
-    def _variants(self, brief: bool) -> list[str]:
+    def _variants(self) -> list[str]:
         args = self.args
         if args.variants:
             for variant in args.variants:
@@ -122,7 +142,7 @@ class Queries(Experiment[QueryCell]):
                     raise BenchError(f"{variant} is in none of --workloads; give --variants alone")
             return list(args.variants)
         names = args.workloads or (() if args.query else VARIANTS)
-        left_out = ("merge-append-1000",) if brief and not args.workloads else ()
+        left_out = NOT_IN_BRIEF if self._brief and not args.workloads else ()
         return [variant for name in names for variant in VARIANTS[name] if variant not in left_out]
 
     def cells(self) -> list[QueryCell]:
@@ -132,10 +152,9 @@ class Queries(Experiment[QueryCell]):
         if args.query and not self._users_sql.strip():
             raise BenchError(f"{args.query} is empty; put one SQL statement in it")
 
-        brief = (getattr(args, "time_limit", None) or DEFAULT_SECONDS) < BRIEF_SECONDS
-        clients = sorted(args.clients or pgbench.default_clients(brief or self.comparing))
+        clients = sorted(args.clients or pgbench.default_clients(self._brief or self.comparing))
         cells = [USERS_CELL] if args.query else []
-        for variant in self._variants(brief):
+        for variant in self._variants():
             workload = workloads.workload_of(variant)
             counts = clients if workload == "hot-page" else [1]
             cells += [QueryCell(workload, variant, count) for count in counts]
@@ -168,8 +187,10 @@ class Queries(Experiment[QueryCell]):
     def _query(self, server: Server, cell: QueryCell) -> Query:
         if cell != USERS_CELL:
             return workloads.built_in(cell.variant)
-        may_write = server.throwaway or self.args.allow_writes
-        return Query(self._users_sql, {} if may_write else {"default_transaction_read_only": "on"})
+        settings = {"client_encoding": "UTF8"}
+        if not (server.throwaway or self.args.allow_writes):
+            settings["default_transaction_read_only"] = "on"
+        return Query(self._users_sql, settings)
 
     @contextmanager
     def _explained(self, server: Server, cell: QueryCell) -> Iterator[None]:
@@ -182,7 +203,9 @@ class Queries(Experiment[QueryCell]):
                 "25006": "To let it write, add --allow-writes; each execution is rolled back.",
                 "42601": "The file must hold one SELECT, INSERT, UPDATE, DELETE or MERGE, with no "
                 "parameters. Other statements go in --setup, and settings in --set.",
-                "42P01": "To create its tables, add --setup FILE.",
+                "42P01": "It sees only the tables that the set-up has committed."
+                if self.args.setup
+                else "To create its tables, add --setup FILE.",
             }
             hint = hints.get(getattr(error.__cause__, "sqlstate", ""))
             if hint is None or cell != USERS_CELL:
@@ -260,9 +283,7 @@ class Queries(Experiment[QueryCell]):
             prepared = self._prepared(session, cell)
             if cell.workload == "hot-page":
                 query, schema = workloads.HOT_PAGE, self._schemas[server, cell]
-                # The clients' first transactions are slow, which cancels only in a comparison.
-                duration = self.args.duration or (0.1 if self.comparing else 0.3)
-                load = pgbench.Load(query.sql, cell.clients, duration, query.settings)
+                load = pgbench.Load(query.sql, cell.clients, self._duration, query.settings)
                 done = pgbench.run(schema, session.connection, load, seed, f"running {cell}")
                 facts = self._facts(server, cell, prepared.time(1)[0])
                 return Turn([done.ns_per_transaction], done.transactions, facts)

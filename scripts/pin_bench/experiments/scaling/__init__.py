@@ -25,7 +25,9 @@ SIZES = ("fits", "exceeds")
 COMMITS = {"sync": "on", "async": "off"}
 
 DEFAULT_SECONDS = 160
-BRIEF_SECONDS = 60  # under this time limit, the default cells are the two ends of each curve
+BRIEF_SECONDS = 60  # under this time limit, the default cells are fewer and their data smaller
+USUAL_SCALES, BRIEF_SCALES = "4,16", "1,3"
+USUAL_ROWS, BRIEF_ROWS = 100_000, 20_000
 ROUNDS_WANTED = 8
 LOAD_SHARE = 0.7  # of a round; restarts, warm-ups and checks take the rest
 MIN_DURATION = 0.1
@@ -72,11 +74,17 @@ class Scaling(Experiment[ScalingCell]):
 
     def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
         super().__init__(args, comparing)
-        self._seconds = getattr(args, "time_limit", None) or DEFAULT_SECONDS
+        time_limit = getattr(args, "time_limit", None)
+        self._brief = (time_limit or DEFAULT_SECONDS) < BRIEF_SECONDS
+        self._scales = args.scales or _scales(BRIEF_SCALES if self._brief else USUAL_SCALES)
+        self._rows: int = args.rows or (BRIEF_ROWS if self._brief else USUAL_ROWS)
+        self._duration = args.duration or self._fitting_duration(time_limit)
         self._schemas: dict[tuple[Server, str], Schema] = {}
         self._max_workers: dict[Server, int] = {}
         # Sightings, by server, then cell, then wait event.
-        self.notes |= {"scales": args.scales, "rows": args.rows, "waits": {}}
+        self.notes["waits"] = {}
+        self.work = {"scales": ",".join(map(str, self._scales.values())), "rows": self._rows}
+        self.work |= pgbench.work(self._duration)
 
     @classmethod
     def add_options(cls, parser: argparse.ArgumentParser) -> None:
@@ -92,16 +100,14 @@ class Scaling(Experiment[ScalingCell]):
         add(
             "--scales",
             type=_scales,
-            default="4,16",
             metavar="FITS,EXCEEDS",
-            help="pgbench scales that do and do not fit shared buffers (default: 4,16)",
+            help=f"pgbench scales that do and do not fit shared buffers (default: {USUAL_SCALES})",
         )
         add(
             "--rows",
             type=integer(1000, 2**31 - 1),
-            default=100_000,
             metavar="N",
-            help="of 1 kB each, to scan (default: 100k)",
+            help=f"of 1 kB each, to scan (default: {USUAL_ROWS // 1000}k)",
         )
         add(
             "--duration",
@@ -112,15 +118,16 @@ class Scaling(Experiment[ScalingCell]):
 
     def cells(self) -> list[ScalingCell]:
         args = self.args
-        brief = self.comparing or self._seconds < BRIEF_SECONDS
+        brief = self.comparing or self._brief
         clients = sorted(args.clients or pgbench.default_clients(brief))
         some_workers = [0, *(2**n for n in range(min(8, os.cpu_count() or 1).bit_length()))]
         workers = sorted(args.workers or ([0, some_workers[-1]] if brief else some_workers))
         percents = args.selectivity or ([10] if brief else [1, 10, 25])
+        written = SIZES[:1] if self._brief and not args.workloads else SIZES
 
         grids = {
             "reads": (SIZES, clients, [0]),
-            "writes": (map("-".join, product(SIZES, COMMITS)), clients, [0]),
+            "writes": (map("-".join, product(written, COMMITS)), clients, [0]),
             "parallel-scan": (
                 (
                     f"{name}-{percent}"
@@ -137,16 +144,16 @@ class Scaling(Experiment[ScalingCell]):
     def default_seconds(self) -> float:
         return min(DEFAULT_SECONDS, 20 + 6 * len(self.cells()))
 
-    def _duration(self) -> float:
+    def _fitting_duration(self, time_limit: float | None) -> float:
         turns = ROUNDS_WANTED * len(self.cells()) * (2 * self.paired_turns if self.comparing else 1)
-        limit = self.args.time_limit or self.default_seconds()
-        return float(self.args.duration or max(MIN_DURATION, LOAD_SHARE * limit / turns))
+        limit = time_limit or self.default_seconds()
+        return max(MIN_DURATION, round(LOAD_SHARE * limit / turns, 2))
 
     def settings(self, cell: ScalingCell) -> Mapping[str, str]:
         """They differ by workload, so each has a cluster, and a pool, to itself."""
         cells = self.cells()
         common = pgbench.connection_settings(max(other.clients for other in cells))
-        common["shared_buffers"] = f"{POOL_MB_PER_SCALE * self.args.scales['fits']}MB"
+        common["shared_buffers"] = f"{POOL_MB_PER_SCALE * self._scales['fits']}MB"
         if cell.workload == "writes":
             # Without fsync a synchronous commit would wait for nothing. A restart is a
             # checkpoint, so a round's first cells would write most of the page images.
@@ -159,8 +166,8 @@ class Scaling(Experiment[ScalingCell]):
 
     def _bytes(self, data: str) -> int:
         if data == "wide":
-            return int(self.args.rows * scan.BYTES_PER_ROW)
-        return int(self.args.scales[data] * pgbench.BYTES_PER_SCALE)
+            return self._rows * scan.BYTES_PER_ROW
+        return int(self._scales[data] * pgbench.BYTES_PER_SCALE)
 
     def unfit(self, server: Server, cell: ScalingCell) -> str | None:
         fill = self._bytes(cell.data) / (server.info["shared_buffers"] * 8192)
@@ -186,9 +193,9 @@ class Scaling(Experiment[ScalingCell]):
         for data in wanted:
             schema = self._schemas[server, data] = Schema(server)
             if data == "wide":
-                scan.create_table(schema, self.args.rows)
+                scan.create_table(schema, self._rows)
             else:
-                pgbench.create_tables(schema, self.args.scales[data])
+                pgbench.create_tables(schema, self._scales[data])
             schema.vacuum()
 
     def backend_key(self, cell: ScalingCell) -> Hashable:
@@ -212,7 +219,7 @@ class Scaling(Experiment[ScalingCell]):
         self, server: Server, connection: Connection, cell: ScalingCell, what: str
     ) -> pgbench.Load:
         """Get the tables ready for a turn, and say what pgbench is to run."""
-        duration = self._duration()
+        duration = self._duration
         first, _, second = cell.variant.partition("-")
         if cell.workload == "reads":
             return pgbench.Load("select-only", cell.clients, duration, pgbench.warm_start(server))
@@ -224,7 +231,7 @@ class Scaling(Experiment[ScalingCell]):
                 "tpcb-like", cell.clients, duration, commit | pgbench.warm_start(server)
             )
         sql = scan.query(first, int(second))
-        scan.check(connection, sql, cell.workers, self.args.rows, int(second), what)
+        scan.check(connection, sql, cell.workers, self._rows, int(second), what)
         return pgbench.Load(sql, 1, duration, scan.settings(cell.workers))
 
     def measure(self, session: Session, cell: ScalingCell, seed: int) -> Turn:

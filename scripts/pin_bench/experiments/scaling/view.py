@@ -123,14 +123,15 @@ def _waits_plot(results: Results, table: pd.DataFrame) -> Figure:
 
 
 def page(results: Results) -> Page:
-    table, notes = full_table(results), results.run["notes"]
+    table = full_table(results)
     present = [name for name in WORKLOADS if name in set(table["workload"])]
-    scales = " and ".join(f"{scale} ({size})" for size, scale in notes["scales"].items())
     pool = results.servers[0]["shared_buffers"] // 128
-    sizes = f"pgbench scales {scales}; {notes['rows']:,} rows to scan; shared_buffers {pool:,} MB"
+    sizes = f"'fits' and 'exceeds' refer to shared_buffers, which is {pool:,} MB."
 
     result = Page("pin_bench scaling", tables={"waits.csv": waits(results)})
-    result.text = "\n\n".join([text.wrap(sizes), *(_text(table, name) for name in present)])
+    result.text = "\n\n".join(_text(table, name) for name in present)
+    if present != ["parallel-scan"]:
+        result.text += f"\n\n{text.wrap(sizes)}"
     for name in present:
         curves = _curves(table, name)
         if name == "parallel-scan":
