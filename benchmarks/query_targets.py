@@ -117,7 +117,8 @@ def short_runs(args: argparse.Namespace) -> None:
             for _ in range(args.repeats):
                 long = plain_pgbench(schema, ["-S", "-T3", f"-c{clients}", "-j2"], {})
                 for seconds, values in shares.items():
-                    load = pgbench.Load("select-only", clients, seconds, pgbench.warm_start(server))
+                    warm = pgbench.warm_start(server, seconds)
+                    load = pgbench.Load("select-only", clients, seconds, warm)
                     done = pgbench.run(schema, watcher, load, 1, "benchmarking")
                     values.append(1e9 / done.ns_per_transaction / long)
             medians = [f"{seconds} s {np.median(values):.0%}" for seconds, values in shares.items()]

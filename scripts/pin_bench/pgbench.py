@@ -26,6 +26,7 @@ MAX_CLIENTS = 2000
 SPARE_CONNECTIONS = 10
 BUILT_IN_SCRIPTS = ("select-only", "tpcb-like")
 
+LONG_RUN_SECONDS = 10
 START_SECONDS = 60
 START_POLL_SECONDS = 0.002
 SAMPLE_EVERY_SECONDS = 0.02
@@ -78,14 +79,16 @@ def unfit(server: Server, clients: int) -> str | None:
     return None
 
 
-def warm_start(server: Server) -> dict[str, str]:
+def warm_start(server: Server, seconds: float) -> dict[str, str]:
     """Settings for a load that ranges over the pool: see src/map_buffers.c.
 
     Not for a user's server, whose pool may be huge, and whose preloaded libraries are its own.
+    Nor for a long run, which needs none, and whose many clients could take minutes to start.
     """
-    if not server.throwaway:
+    if not server.throwaway or seconds >= LONG_RUN_SECONDS:
         return {}
-    return {"session_preload_libraries": "pin_bench", "pin_bench.map_buffers": "on"}
+    libraries = filter(None, [server.settings.get("session_preload_libraries"), "pin_bench"])
+    return {"session_preload_libraries": ",".join(libraries), "pin_bench.map_buffers": "on"}
 
 
 def create_tables(schema: Schema, scale: int) -> None:
@@ -106,9 +109,11 @@ def _watch(
         time.sleep(START_POLL_SECONDS)
 
     end = time.monotonic() + load.seconds
-    while pgbench.poll() is None and (left := end - time.monotonic()) > 0:
+    left = load.seconds
+    while pgbench.poll() is None and left > 0:
         time.sleep(min(left, SAMPLE_EVERY_SECONDS))
         waits.update(event for (event,) in watcher.execute(WAITS, [name]))
+        left = end - time.monotonic()
     # --time takes whole seconds, and works by this signal. pgbench reports the time it took.
     pgbench.send_signal(signal.SIGALRM)
 
@@ -120,6 +125,8 @@ def read_summary(output: str, doing: str) -> tuple[int, float]:
     rate = re.search(r"^tps = ([\d.]+) \(without initial connection", output, re.MULTILINE)
     if failed:
         raise BenchError(f"pgbench's clients failed while {doing}: {failed[0]}")
+    if done and int(done[1]) == 0:
+        raise BenchError(f"pgbench finished no transaction while {doing}; raise --duration")
     if not (done and rate):
         raise BenchError(f"pgbench, which must be 14 or later, gave no rate while {doing}")
     return int(done[1]), float(rate[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 import shutil
 from collections.abc import Mapping, Sequence
@@ -95,7 +96,8 @@ class Schema:
         self.create()
         path, env = self.server.client(program)
         session = {**(settings or {}), "search_path": self.name}
-        words = [env.get("PGOPTIONS", ""), *(f"-c{key}={value}" for key, value in session.items())]
+        words = [env.get("PGOPTIONS", "")]
+        words += [re.sub(r"[\s\\]", r"\\\g<0>", f"-c{k}={v}") for k, v in session.items()]
         # As an argument, since a service file would override the environment.
         database = make_conninfo(options=" ".join(words), application_name=self.name)
         return host.run_program(

@@ -3,6 +3,7 @@
 import shutil
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import psycopg
@@ -17,7 +18,7 @@ from pin_bench.experiments.scaling import scan
 from pin_bench.schema import Schema
 from pin_bench.servers.base import Session
 from pin_bench.servers.target import running
-from support import one
+from support import one, wait_until
 
 SMALL = ["--scales", "1,2", "--rows", "1050", "--duration", "0.05", "--selectivity", "10"]
 
@@ -61,19 +62,31 @@ def run_load(schema, *load):
 
 
 def test_waits_show_what_clients_queue_on(schema):
-    done = run_load(schema, "SELECT pg_advisory_xact_lock(1), pg_sleep(0.05)", 4, 0.3)
-    (first, _), (second, _) = done.waits.most_common(2)
-    assert (first, second) == ("Lock:advisory", "Timeout:PgSleep")
-    assert sum(done.waits.values()) % 4 == 0
+    """The clients are held up until the one sample of a very short run has been taken."""
+
+    def execute(query, *parameters):
+        if query is not pgbench.WAITS or not db.execute(query, *parameters).fetchall():
+            return db.execute(query, *parameters)
+        queued = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'advisory'"
+        wait_until(lambda: one(db, queued) == 4)
+        sample = db.execute(query, *parameters)
+        db.execute("SELECT pg_advisory_unlock(1)")
+        return sample
+
+    with schema.connect() as db:
+        db.execute("SELECT pg_advisory_lock(1)")
+        load = pgbench.Load("SELECT pg_advisory_xact_lock(1)", 4, 1e-9)
+        done = pgbench.run(schema, SimpleNamespace(execute=execute), load, 1, "testing")
+    assert done.waits == {"Lock:advisory": 4}
 
 
 def test_settings_reach_the_clients(schema):
     with schema.connect() as db:
         db.execute("CREATE TABLE seen (setting text)")
-        script = "INSERT INTO seen SELECT current_setting('synchronous_commit')"
-        done = run_load(schema, script, 2, 0.05, {"synchronous_commit": "off"})
+        script = "INSERT INTO seen SELECT current_setting('my.setting')"
+        done = run_load(schema, script, 2, 0.05, {"my.setting": "a b\\c"})
         rows = db.execute("SELECT setting, count(*) FROM seen GROUP BY 1").fetchall()
-    assert rows == [("off", done.transactions)]
+    assert rows == [("a b\\c", done.transactions)]
 
 
 @pytest.mark.parametrize(
@@ -109,9 +122,22 @@ def test_a_warm_start_maps_the_whole_pool(server):
         status = Path(f"/proc/{connection.info.backend_pid}/status").read_text()
         return int(status.partition("RssShmem:")[2].split()[0])
 
-    options = " ".join(f"-c{name}={value}" for name, value in pgbench.warm_start(server).items())
+    options = " ".join(f"-c{name}={value}" for name, value in pgbench.warm_start(server, 1).items())
     with server.connect() as cold, psycopg.connect(address(server), options=options) as warm:
         assert mapped_kb(cold) < 8 * server.info["shared_buffers"] <= mapped_kb(warm)
+
+
+def test_a_warm_start_keeps_the_users_libraries():
+    server = SimpleNamespace(throwaway=True, settings={"session_preload_libraries": "mine"})
+    assert pgbench.warm_start(server, 1)["session_preload_libraries"] == "mine,pin_bench"
+    assert pgbench.warm_start(server, 30) == {}
+
+
+def test_more_workers_than_can_start_are_skipped(newest, tmp_path):
+    options = ["--workloads=parallel-scan", "--filters=cheap", "--workers=7,8", *SMALL]
+    results = measure("scaling", newest, tmp_path / "out", *options)
+    assert list(results.table["workers"]) == [7]
+    assert [entry["cell"].split()[-1] for entry in results.run["skipped"]] == ["workers=8"]
 
 
 def test_a_scan_starts_with_its_table_cached(newest):

@@ -35,6 +35,13 @@ MIN_DURATION = 0.1
 POOL_MB_PER_SCALE = 32  # about twice the data that is meant to fit
 FITS_UNDER, EXCEEDS_OVER = 0.9, 1.25  # of shared_buffers
 
+# The logical replication launcher takes a slot, so a server's default of 8 leaves 7.
+FREE_WORKERS = """
+    SELECT least(current_setting('max_parallel_workers')::int,
+        greatest(0, current_setting('max_worker_processes')::int
+            - least(1, current_setting('max_logical_replication_workers')::int)))
+"""
+
 # A sequential scan of a large table keeps to a ring, and caches a little more of it each time.
 WARM_ACCOUNTS = "SELECT count(abalance) FROM pgbench_accounts WHERE aid <= {}"
 WARM_WIDE = "SELECT count(*) FROM wide WHERE ctid < '({},0)'"
@@ -159,8 +166,7 @@ class Scaling(Experiment[ScalingCell]):
             # checkpoint, so a round's first cells would write most of the page images.
             return common | {"fsync": "on", "full_page_writes": "off"}
         if cell.workload == "parallel-scan":
-            # The logical replication launcher takes one of the slots.
-            slots = str(max(other.workers for other in cells) + 1)
+            slots = str(max(other.workers for other in cells) + 1)  # see FREE_WORKERS
             return common | {"max_worker_processes": slots, "max_parallel_workers": slots}
         return common
 
@@ -181,10 +187,7 @@ class Scaling(Experiment[ScalingCell]):
 
     def prepare(self, server: Server, cells: list[ScalingCell]) -> None:
         with server.connect() as connection:
-            ((self._max_workers[server],),) = connection.execute(
-                "SELECT least(current_setting('max_parallel_workers')::int, "
-                "current_setting('max_worker_processes')::int)"
-            )
+            ((self._max_workers[server],),) = connection.execute(FREE_WORKERS)
         wanted = dict.fromkeys(cell.data for cell in cells if not self.unfit(server, cell))
         if size := sum(map(self._bytes, wanted)):
             Schema(server).require_disk(size, "lower --scales or --rows, or move TMPDIR")
@@ -220,18 +223,18 @@ class Scaling(Experiment[ScalingCell]):
     ) -> pgbench.Load:
         """Get the tables ready for a turn, and say what pgbench is to run."""
         duration = self._duration
+        warm = pgbench.warm_start(server, duration)
         first, _, second = cell.variant.partition("-")
         if cell.workload == "reads":
-            return pgbench.Load("select-only", cell.clients, duration, pgbench.warm_start(server))
+            return pgbench.Load("select-only", cell.clients, duration, warm)
         if cell.workload == "writes":
             connection.execute("TRUNCATE pgbench_history")
             connection.execute("VACUUM pgbench_branches, pgbench_tellers")
             commit = {"synchronous_commit": COMMITS[second]}
-            return pgbench.Load(
-                "tpcb-like", cell.clients, duration, commit | pgbench.warm_start(server)
-            )
+            return pgbench.Load("tpcb-like", cell.clients, duration, commit | warm)
         sql = scan.query(first, int(second))
         scan.check(connection, sql, cell.workers, self._rows, int(second), what)
+        # No warm start: each scan's new workers would have to load the library too.
         return pgbench.Load(sql, 1, duration, scan.settings(cell.workers))
 
     def measure(self, session: Session, cell: ScalingCell, seed: int) -> Turn:
