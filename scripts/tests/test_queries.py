@@ -174,13 +174,6 @@ def test_a_bad_query_is_named(newest, precious, tmp_path, sql, message):
         measure_text(newest, tmp_path, sql)
 
 
-def test_a_query_may_have_any_letter_in_any_database(newest, tmp_path):
-    (tmp_path / "q.sql").write_text("SELECT 'é'", encoding="utf-8")
-    experiment = experiment_for("queries", "--query", tmp_path / "q.sql")
-    with running([f"{address(newest)} client_encoding=SQL_ASCII"]) as (server,):
-        experiment.prepare(server, experiment.cells())
-
-
 def test_work_names_what_the_cells_do_not(tmp_path):
     def work(query, setup=b"", *options):
         (tmp_path / "q.sql").write_bytes(query)

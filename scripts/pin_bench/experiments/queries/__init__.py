@@ -187,10 +187,8 @@ class Queries(Experiment[QueryCell]):
     def _query(self, server: Server, cell: QueryCell) -> Query:
         if cell != USERS_CELL:
             return workloads.built_in(cell.variant)
-        settings = {"client_encoding": "UTF8"}
-        if not (server.throwaway or self.args.allow_writes):
-            settings["default_transaction_read_only"] = "on"
-        return Query(self._users_sql, settings)
+        may_write = server.throwaway or self.args.allow_writes
+        return Query(self._users_sql, {} if may_write else {"default_transaction_read_only": "on"})
 
     @contextmanager
     def _explained(self, server: Server, cell: QueryCell) -> Iterator[None]:
