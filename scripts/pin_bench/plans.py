@@ -24,7 +24,9 @@ def executed(connection: Connection, statement: str) -> list[Node]:
     """Run a statement, undo it, and return its plan's nodes from the top down."""
     with connection.transaction(force_rollback=True):
         explain = connection.execute(f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {statement}")
-        return list(_walk(explain.fetchall()[0][0][0]["Plan"]))
+        ((queries,),) = explain
+    # A rule can rewrite a statement into any number of queries, and a NOTIFY has no plan.
+    return [node for query in queries if "Plan" in query for node in _walk(query["Plan"])]
 
 
 def kind(node: Node) -> str:

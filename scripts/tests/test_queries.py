@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from conftest import DRIVER
 from in_process import address, experiment_for, measure, run_schemas
 from pin_bench.errors import BenchError
-from pin_bench.experiments.queries import workloads
+from pin_bench.experiments.queries import view, workloads
 from pin_bench.servers.base import Session
 from pin_bench.servers.target import running
 from support import one, wait_until
@@ -194,6 +194,21 @@ def test_allowed_writes_are_rolled_back(newest, precious, tmp_path):
     assert list(results.table["rows"]) == [10]
 
 
+def test_a_statement_that_a_rule_does_away_with(newest, precious, tmp_path):
+    with newest.connect() as db:
+        db.execute("CREATE RULE keep AS ON DELETE TO precious DO INSTEAD NOTHING")
+    results = measure_text(newest, tmp_path, "DELETE FROM precious")
+    assert list(results.table["rows"]) == [0]
+
+
+def test_a_parallel_query_gets_no_estimate(newest, precious, tmp_path):
+    results = measure_text(newest, tmp_path, "TABLE precious", "--set=debug_parallel_query=on")
+    assert view.full_table(results)["estimated_pin_share"].isna().all()
+    page = view.page(results)
+    assert "has no estimate" in page.findings[0]
+    assert "nan" not in page.text
+
+
 def test_set_up_sees_only_the_runs_schema(newest, precious, tmp_path):
     setup = tmp_path / "set up.sql"
     setup.write_text("\ufeffDROP TABLE IF EXISTS precious;\r\nSELECT 1 AS id INTO precious;\r\n")
@@ -275,6 +290,7 @@ def test_command_and_report(cli, tmp_path):
     share = lookup["buffer_hits"] * lookup["pin_ns"] / lookup["ns_per_op"]
     assert lookup["estimated_pin_share"] == pytest.approx(share)
     assert "is an estimate" in printed
+    assert table["estimated_pin_share"].count() == 1
     assert max(map(len, printed.splitlines())) <= 72
 
     (tmp_path / "out/hot-page.svg").unlink()
@@ -282,12 +298,16 @@ def test_command_and_report(cli, tmp_path):
     assert (tmp_path / "out/hot-page.svg").exists()
 
 
-def test_compare_names_the_backward_scans_gap(cli):
-    options = ["--variants", "in-list-asc,in-list-desc", "--rounds", "2"]
+def test_compare_names_the_backward_scans_gap(cli, tmp_path):
+    (tmp_path / "q.sql").write_text(
+        "SELECT generate_series(1, current_setting('server_version_num')::int / 10000)"
+    )
+    options = ["--variants", "in-list-asc,in-list-desc", "--query", "q.sql", "--rounds", "2"]
     printed = " ".join(
         cli("compare", "17", "18", "--experiment", "queries", *options).stdout.split()
     )
     assert "buffers that in-list-desc visits: 24 vs 18" in printed
+    assert "rows that query gives: 17 vs 18" in printed
     assert "in-list-asc visits" not in printed
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import hashlib
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -273,7 +274,7 @@ class Queries(Experiment[QueryCell]):
             raise BenchError(
                 f"{cell} on server {server.label} gave {execution.rows} rows, not {rows}"
             )
-        return execution._asdict() | dict(self._surveys[cell][server].pins)
+        return execution._asdict() | dict(self._surveys[cell][server].pins) | {"pin_ns": math.nan}
 
     def measure(self, session: Session, cell: QueryCell, seed: int) -> Turn:
         server = session.server
@@ -290,6 +291,10 @@ class Queries(Experiment[QueryCell]):
             count = min(MAX_EXECUTIONS, max(1, share) * session.effort)
             executions = prepared.time(count)
             facts = self._facts(server, cell, executions[-1])
+            # In each round, so that it meets the noise that the query meets; but not in a
+            # comparison, where it would come between the turns of a pair.
+            if not self.comparing:
+                facts["pin_ns"] = prepared.pin_ns(facts["pins_held"])
             return Turn([execution.ns for execution in executions], count, facts)
 
 

@@ -48,6 +48,7 @@ class Prepared:
         if query.plan is not None:
             plans.require(nodes, query.plan, self._what)
         self.outline = plans.outline(nodes)
+        self._is_parallel = any(node.get("Workers Launched") for node in nodes)
 
     def _warm_up(self) -> list[plans.Node]:
         self._evict()
@@ -92,12 +93,15 @@ class Prepared:
         return results
 
     def pins(self) -> dict[str, float]:
-        """The pins that it holds, and what the server's tight loop pays for one at that count."""
         self._evict()
         (counts,) = self._connection.execute("SELECT * FROM pin_bench_query_pins(%s)", [NAME])
         held, peak = (math.nan if count is None else count for count in counts)
-        pins = min(counts[0] or 1, self._server.info["shared_buffers"] // 4)
-        ((pin_ns,),) = self._connection.execute(
-            "SELECT ns_per_op FROM pin_bench(%s, 'random')", [pins]
-        )
-        return {"pins_held": held, "pins_peak": peak, "pin_ns": pin_ns}
+        return {"pins_held": held, "pins_peak": peak}
+
+    def pin_ns(self, held: float) -> float:
+        """What the server's tight loop pays for a pin while it holds that many."""
+        if self._is_parallel:
+            return math.nan  # the pins of several processes are no share of the leader's time
+        pins = min(int(held) if held >= 1 else 1, self._server.info["shared_buffers"] // 4)
+        ((ns,),) = self._connection.execute("SELECT ns_per_op FROM pin_bench(%s, 'random')", [pins])
+        return float(ns)

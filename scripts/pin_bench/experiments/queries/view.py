@@ -28,8 +28,7 @@ def _natural(name: str) -> str:
 def full_table(results: Results) -> pd.DataFrame:
     table = results.table
     share = (table["buffer_hits"] + table["buffer_reads"]) * table["pin_ns"] / table["ns_per_op"]
-    # hot-page's time is that of many clients together, of which one's pins are no share.
-    table = table.assign(estimated_pin_share=share.where(table["workload"] != "hot-page"))
+    table = table.assign(estimated_pin_share=share)
     order = table.assign(
         server=table["server"].map(results.labels.index), variant=table["variant"].map(_natural)
     ).sort_values(["server", *results.keys])
@@ -50,13 +49,17 @@ def _count(value: float) -> str:
     return f"{value:,.0f}" if math.isfinite(value) else "-"
 
 
+def _share(value: float) -> str:
+    return f"~{value:.0%}" if math.isfinite(value) else "-"
+
+
 def _single_client_text(table: pd.DataFrame) -> str:
     rows = [
         [
             row["variant"],
             _time(row),
             *(_count(row[name]) for name in ("buffer_hits", "buffer_reads", "pins_held")),
-            f"~{row['estimated_pin_share']:.0%}",
+            _share(row["estimated_pin_share"]),
         ]
         for row in table.to_dict("records")
     ]
@@ -69,10 +72,11 @@ def _pinning_finding(name: str, row: Row) -> str:
     if math.isfinite(row["pins_held"]):
         held = f"holds {text.counted(int(row['pins_held']), 'pin')}"
         held += f" (at most {row['pins_peak']:,.0f} seen)"
-    return (
-        f"{name} takes {_time(row)}, has {_count(row['buffer_hits'])} buffer hits and {held}; "
-        f"an estimated {row['estimated_pin_share']:.0%} of its time goes to pinning."
-    )
+    share = "it is parallel, so the share of pinning has no estimate"
+    if math.isfinite(row["estimated_pin_share"]):
+        share = f"an estimated {row['estimated_pin_share']:.0%} of its time goes to pinning"
+    hits = text.counted(round(row["buffer_hits"]), "buffer hit")
+    return f"{name} takes {_time(row)}, has {hits} and {held}; {share}."
 
 
 def _backward_findings(table: pd.DataFrame) -> list[str]:
@@ -120,10 +124,11 @@ def _pinning_plot(results: Results, table: pd.DataFrame) -> Figure:
     held.set_xlim(0.7, 3 * max(1000, table["pins_held"].max()))
     held.invert_yaxis()
 
-    bars = share.barh(table["variant"], 100 * table["estimated_pin_share"], 0.6, color=colours)
-    share.bar_label(bars, fmt="{:.0f}%", padding=3, size=8)
+    shares = table["estimated_pin_share"]
+    bars = share.barh(table["variant"], 100 * shares.fillna(0), 0.6, color=colours)
+    share.bar_label(bars, list(map(_share, shares)), padding=3, size=8)
     share.set_xlabel("% of the query's time that goes to pinning, estimated")
-    share.margins(x=0.1)
+    share.set_xlim(0, max(1, 115 * shares.fillna(0).max()))
     for axes in held, share:
         axes.grid(axis="y", visible=False)
     return figure
@@ -158,14 +163,13 @@ def page(results: Results) -> Page:
 
 
 def add_to_comparison(results: Results, page: Page) -> None:
-    """A change in the number of pins is not a change in their cost, so it is named."""
+    """A change in the work done is not a change in the cost of a pin, so it is named."""
     table = results.table.assign(
         accesses=results.table["buffer_hits"] + results.table["buffer_reads"]
     )
-    counts = table.pivot_table(index="variant", columns="server", values="accesses")
-    for variant, row in counts[results.labels].dropna().iterrows():
-        if row.nunique() > 1:
-            page.findings.append(
-                f"The servers differ in the buffers that {variant} visits: "
-                f"{' vs '.join(map(_count, row))}."
-            )
+    for column, what in ("rows", "rows that {} gives"), ("accesses", "buffers that {} visits"):
+        counts = table.pivot_table(index="variant", columns="server", values=column)
+        for variant, row in counts[results.labels].dropna().iterrows():
+            if row.nunique() > 1:
+                values = " vs ".join(map(_count, row))
+                page.findings.append(f"The servers differ in the {what.format(variant)}: {values}.")
