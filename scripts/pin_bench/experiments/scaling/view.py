@@ -22,7 +22,10 @@ TITLES = {
     "parallel-scan": "Parallel sequential scan, by filter cost and percent selected",
 }
 # A backend in one of these is queueing for nothing in the server.
-NOT_QUEUED = {"CPU": "running, or waiting for a core", "Client:ClientRead": "waiting for pgbench"}
+NOT_QUEUED = {
+    "CPU": "running, or waiting for a core",
+    "Client:ClientRead": "waiting for pgbench, or a core",
+}
 NOTABLE_SHARE = 0.01
 
 
@@ -69,7 +72,8 @@ def _finding(workload: str, variant: str, points: pd.DataFrame) -> str:
     def at(point: "pd.Series[int]") -> str:
         return text.counted(point[axis], axis.removesuffix("s"))
 
-    finding = f"{workload}, {variant}: {rate(best['tps'])} a second at {at(best)}"
+    interval = f" ({rate(best['tps_low'])} to {rate(best['tps_high'])})" * (best["rounds"] > 1)
+    finding = f"{workload}, {variant}: {rate(best['tps'])} a second{interval} at {at(best)}"
     if best[axis] != first[axis]:
         finding += f", {best['tps'] / first['tps']:.1f} times the rate at {first[axis]}"
     if _top_wait(last) == "-":
