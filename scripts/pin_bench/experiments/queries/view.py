@@ -120,8 +120,8 @@ def _pinning_plot(results: Results, table: pd.DataFrame) -> Figure:
 
     bars = held.barh(table["variant"], table["pins_held"].fillna(0), 0.6, color=colours)
     held.bar_label(bars, list(map(_count, table["pins_held"])), padding=3, size=8)
-    plots.count_axis(held, [1, 10, 100, 1000], "pins held, measured")
     held.set_xlim(0.7, 3 * max(1000, table["pins_held"].max()))
+    plots.count_axis(held, [1, 10, 100, 1000], "pins held, measured")
     held.invert_yaxis()
 
     shares = table["estimated_pin_share"]

@@ -72,7 +72,8 @@ def _finding(workload: str, variant: str, points: pd.DataFrame) -> str:
     def at(point: "pd.Series[int]") -> str:
         return text.counted(point[axis], axis.removesuffix("s"))
 
-    interval = f" ({rate(best['tps_low'])} to {rate(best['tps_high'])})" * (best["rounds"] > 1)
+    low, high = rate(best["tps_low"]), rate(best["tps_high"])
+    interval = f" ({low} to {high})" if best["rounds"] > 1 else ""
     finding = f"{workload}, {variant}: {rate(best['tps'])} a second{interval} at {at(best)}"
     if best[axis] != first[axis]:
         finding += f", {best['tps'] / first['tps']:.1f} times the rate at {first[axis]}"
