@@ -185,7 +185,7 @@ def test_work_names_what_the_cells_do_not(option):
 
 def test_a_brief_run_has_less_data_unless_told_otherwise():
     brief = experiment_for("scaling", "--time-limit=12")
-    assert (brief.work["scales"], brief.work["rows"], len(brief.cells())) == ("1,3", 20_000, 12)
+    assert (brief.work["scales"], len(brief.cells())) == ("1,3", 12)
     told = experiment_for("scaling", "--time-limit=12", "--scales=4,16", "--workloads=writes")
     assert (told.work["scales"], len(told.cells())) == ("4,16", 8)
 

@@ -25,9 +25,8 @@ SIZES = ("fits", "exceeds")
 COMMITS = {"sync": "on", "async": "off"}
 
 DEFAULT_SECONDS = 160
-BRIEF_SECONDS = 60  # under this time limit, the default cells are fewer and their data smaller
+BRIEF_SECONDS = 60  # under this time limit, the default cells are fewer and the scales smaller
 USUAL_SCALES, BRIEF_SCALES = "4,16", "1,3"
-USUAL_ROWS, BRIEF_ROWS = 100_000, 20_000
 ROUNDS_WANTED = 8
 LOAD_SHARE = 0.7  # of a round; restarts, warm-ups and checks take the rest
 MIN_DURATION = 0.1
@@ -84,7 +83,7 @@ class Scaling(Experiment[ScalingCell]):
         time_limit = getattr(args, "time_limit", None)
         self._brief = (time_limit or DEFAULT_SECONDS) < BRIEF_SECONDS
         self._scales = args.scales or _scales(BRIEF_SCALES if self._brief else USUAL_SCALES)
-        self._rows: int = args.rows or (BRIEF_ROWS if self._brief else USUAL_ROWS)
+        self._rows: int = args.rows
         self._duration = args.duration or self._fitting_duration(time_limit)
         self._schemas: dict[tuple[Server, str], Schema] = {}
         self._max_workers: dict[Server, int] = {}
@@ -113,8 +112,9 @@ class Scaling(Experiment[ScalingCell]):
         add(
             "--rows",
             type=integer(1000, 2**31 - 1),
+            default=100_000,
             metavar="N",
-            help=f"of 1 kB each, to scan (default: {USUAL_ROWS // 1000}k)",
+            help="of 1 kB each, to scan (default: 100k)",
         )
         add(
             "--duration",
