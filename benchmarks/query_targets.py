@@ -12,8 +12,10 @@ import pandas as pd
 from harness import run_driver
 from pin_bench import pgbench
 from pin_bench.experiments.queries import workloads
+from pin_bench.refcount import designs, patch
 from pin_bench.schema import Schema
 from pin_bench.servers.target import running
+from refcount_targets import compare
 
 # Those that pgbench can run too: it could not evict a table between executions.
 CACHED = [
@@ -83,6 +85,17 @@ def error(args: argparse.Namespace) -> None:
         print(f"{method}: rms error {np.sqrt(np.mean(errors**2)):.2%}, worst {errors.max():.2%}")
 
 
+def design(args: argparse.Namespace) -> None:
+    """Our refcount design against stock, in every workload. The folder is left under results/."""
+    options = f"--experiment queries --time-limit {args.seconds}"
+    for row in compare(patch.open_tree(args.source), options).comparison.to_dict("records"):
+        value, low, high = (1 / row[name] for name in ("ratio", "ratio_high", "ratio_low"))
+        print(
+            f"{row['variant']}, {row['clients']} client(s): "
+            f"{value:.3f} ({low:.3f} to {high:.3f}) times as fast"
+        )
+
+
 def estimate(args: argparse.Namespace) -> None:
     """The estimated share of pinning, beside the share that `profile` finds."""
     with result_folder() as out:
@@ -133,10 +146,13 @@ def times(args: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__.replace("_", "-"): part for part in (times, error, estimate, short_runs)}
+    functions = times, error, design, estimate, short_runs
+    parts = {part.__name__.replace("_", "-"): part for part in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--server", default="18")
+    parser.add_argument("--source", default="debian:18", help=designs.SOURCE_HELP)
+    parser.add_argument("--seconds", type=int, default=300, help="for the part `design`")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--commands", nargs="+", default=["queries", "scaling"])
     arguments = parser.parse_args()
