@@ -93,6 +93,26 @@ def test_patch_gives_ours_and_leaves_the_tree_alone(tree, line_end):
     assert contents(tree) == before
 
 
+def test_each_file_keeps_its_own_line_ends(tree):
+    resowner = tree / patch.RESOWNER
+    resowner.write_bytes(resowner.read_bytes().replace(b"\n", b"\r\n"))
+    apply(printed_diff("--source", tree), tree)
+    assert resowner.read_bytes().count(b"\r\n") == resowner.read_bytes().count(b"\n")
+    assert b"\r" not in (tree / patch.BUFMGR).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("restored", "complaint"),
+    [([patch.BUFMGR], "already has a design"), (PATCHED, "remove .*buf_refcount.h and .*head.h")],
+)
+def test_a_patch_that_is_half_undone_is_refused(tree, restored, complaint):
+    apply(patch.diff(patch.open_tree(str(tree)), designs.OURS).encode(), tree)
+    for name in restored:
+        shutil.copyfile(release(18) / name, tree / name)
+    with pytest.raises(BenchError, match=complaint):
+        patch.open_tree(str(tree))
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "complaint"),
     [
@@ -113,6 +133,8 @@ def test_an_unknown_tree_is_refused(cli, tree, name, old, new, complaint):
     ("arguments", "complaint"),
     [
         (["patch", "--source", "."], "not a PostgreSQL source tree"),
+        (["patch", "--source", "~no-such-user/pg"], "not a PostgreSQL source tree"),
+        (["patch", "--source", "debian:15"], "can be patched into 17"),
         (["patch", "btree", "--source", "."], "no-array, pg19, ours"),
         (["refcount", "--source", ".", "--keys", "real"], "tables alone"),
         (["refcount", "--fail-above", "3%"], "needs --source"),

@@ -1,6 +1,7 @@
 """A design as a change to a user's source tree, which is only ever read."""
 
 import difflib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ BUFMGR = "src/backend/storage/buffer/bufmgr.c"
 HEADER = f"src/backend/storage/buffer/{edits.HEADER_NAME}"
 RESOWNER = "src/backend/utils/resowner/resowner.c"
 OWNER_HEAD = "utils/resowner_head.h"
+OWNER_HEAD_FILE = f"src/include/{OWNER_HEAD}"
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,21 @@ class Tree:
         return file.read_bytes().decode(errors="surrogateescape") if file.exists() else ""
 
 
+def _supported(name: str, version: re.Match[str] | None) -> int:
+    if version is None or int(version[1]) not in VERSIONS:
+        raise BenchError(
+            f"{name} is {f'PostgreSQL {version[1]}' if version else 'of no known version'}; "
+            f"designs can be patched into {', '.join(map(str, VERSIONS))}"
+        )
+    return int(version[1])
+
+
 def open_tree(name: str) -> Tree:
     """The tree that --source names: a folder, or debian:N."""
     if match := re.fullmatch(r"debian:(\d+)", name.strip(), re.IGNORECASE):
-        path = debian_source(int(match[1]))
+        path = debian_source(_supported(name, match))
     else:
-        path = Path(name).expanduser().absolute()
+        path = Path(os.path.expanduser(name)).absolute()
     if not source.is_source_tree(path):
         raise BenchError(
             f"{name} is not a PostgreSQL source tree, as it has no {BUFMGR}; "
@@ -47,14 +58,14 @@ def open_tree(name: str) -> Tree:
         )
 
     version = re.search(r"^PACKAGE_VERSION='(\d+)", Tree(path, 0).read("configure"), re.M)
-    if version is None or int(version[1]) not in VERSIONS:
-        raise BenchError(
-            f"{name} is {f'PostgreSQL {version[1]}' if version else 'of no known version'}; "
-            f"designs can be patched into {', '.join(map(str, VERSIONS))}"
-        )
-    tree = Tree(path, int(version[1]))
-    if edits.HEADER_NAME in tree.read(BUFMGR):
+    tree = Tree(path, _supported(name, version))
+    if edits.HEADER_NAME in tree.read(BUFMGR) or OWNER_HEAD in tree.read(RESOWNER):
         raise BenchError(f"{name} already has a design patched in; undo that first (patch -R -p1)")
+    # `git checkout .` undoes a patch's edits, and leaves the files that it added.
+    if left := [file for file in (HEADER, OWNER_HEAD_FILE) if (path / file).exists()]:
+        raise BenchError(
+            f"{name} has files left from an earlier patch; remove {' and '.join(left)}"
+        )
     return tree
 
 
@@ -73,9 +84,7 @@ def changed_files(tree: Tree, design: str) -> dict[str, str]:
             resowner = CSource(RESOWNER, tree.read(RESOWNER))
             edits.edit_resowner(resowner)
             files[RESOWNER] = resowner.text
-            files[f"src/include/{OWNER_HEAD}"] = (
-                designs.folder() / "parts" / OWNER_HEAD
-            ).read_text()
+            files[OWNER_HEAD_FILE] = (designs.folder() / "parts" / OWNER_HEAD).read_text()
     except UnexpectedSourceError as error:
         raise BenchError(
             f"{tree.path} is not a PostgreSQL {tree.version} that can be patched: {error}. "
@@ -93,10 +102,10 @@ def diff(tree: Tree, design: str) -> str:
     """For `patch -p1` or `git apply`, under a line that says what it is."""
     summary = flatten(designs.header(design), tree.version, edits.HEADER_NAME).summary
     lines = [f"Change how a backend tracks its buffer pins\n\n{summary}\n\n"]
-    line_end = "\r\n" if "\r\n" in tree.read_exactly(BUFMGR) else "\n"
 
     for name, text in changed_files(tree, design).items():
         old = tree.read_exactly(name)
+        line_end = "\r\n" if "\r\n" in (old or tree.read_exactly(BUFMGR)) else "\n"
         lines.append(f"diff --git a/{name} b/{name}\n" + ("" if old else "new file mode 100644\n"))
         lines += difflib.unified_diff(
             _lines(old),
