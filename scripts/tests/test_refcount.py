@@ -160,6 +160,22 @@ def test_flatten_settles_only_its_own_conditions(tmp_path):
         )
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#define REFCOUNT_PACKED\n#if defined(REFCOUNT_PACKED)\n#endif\n",
+        "#ifdef __aarch64__\n  #define REFCOUNT_PACKED\n#endif\n",
+        "#if PG_VERSION_NUM >= 180002\n#define REFCOUNT_PACKED\n#endif\n",
+        "#define REFCOUNT_PACKED\n#undef REFCOUNT_PACKED\n",
+        "#endif\n",
+    ],
+)
+def test_flatten_refuses_what_would_differ_from_the_extension(tmp_path, text):
+    (tmp_path / "design.h").write_text(text)
+    with pytest.raises(BenchError, match=r"design\.h: `"):
+        flatten(tmp_path / "design.h", 18, "x.h")
+
+
 def test_a_new_header_appears_everywhere(tmp_path, tree):
     copy = tmp_path / "checkout"
     for name in ("src", "scripts"):

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from pin_bench.errors import BenchError
 
-_DIRECTIVE = re.compile(r"#\s*(\w+)\s*(.*)")
+_DIRECTIVE = re.compile(r"\s*#\s*(\w+)\s*(.*)")
 _SWITCH = re.compile(r"(REFCOUNT_\w+)\s*(/\*.*)?$")
-_VERSION_TEST = re.compile(r"PG_VERSION_NUM (<|>=) (\d+)$")
+_VERSION_TEST = re.compile(r"PG_VERSION_NUM (<|>=) (\d+0000)$")
 _COMPARISONS = {"<": operator.lt, ">=": operator.ge}
 _FILE_NAME_LINE = re.compile(r"\A/\*\n \* \S+\.h\n \*\t\t")
 
-# A template: it must stay below the macros that configure it.
-_INCLUDED_IN_PLACE = "lib/simplehash.h"
+# Templates: each must stay below the macros that configure it.
+_INCLUDED_IN_PLACE = ("lib/simplehash.h", "lib/radixtree.h", "lib/sort_template.h")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,14 @@ class Header:
     text: str
     summary: str  # the design's opening comment
     defined: set[str]  # its macros
+
+
+def _needs_switch(word: str, rest: str, for_compiler: bool) -> bool:
+    """Whether a directive leaves to the compiler a macro that is settled, and dropped, here."""
+    if word in ("if", "elif"):
+        return re.search(r"defined\W*REFCOUNT_", rest) is not None
+    is_switch = _SWITCH.match(rest) is not None
+    return is_switch and (word == "undef" or (word == "define" and for_compiler))
 
 
 @dataclass
@@ -49,6 +57,8 @@ class _Flattener:
                 branches.append(self._settle(word, rest))
                 if branches[-1] is not None:
                     continue
+            elif word in ("else", "elif", "endif") and not branches:
+                raise BenchError(f"{path}: `{line}` has no #if")
             elif word == "else" and branches[-1] is not None:
                 branches[-1] = not branches[-1]
                 continue
@@ -59,6 +69,12 @@ class _Flattener:
 
             if False in branches:
                 continue
+            if _needs_switch(word, rest, for_compiler=None in branches):
+                raise BenchError(
+                    f"{path}: `{line}` would not mean the same in a patch. Test a REFCOUNT_ macro "
+                    "with #ifdef or #ifndef; define it under no condition but those and "
+                    "`#if PG_VERSION_NUM >= 190000`, and do not undefine it"
+                )
             if word == "include" and None not in branches:
                 self._include(path, line, rest[1:].partition('"')[0])
             elif not (word == "define" and self._define(rest)):
@@ -81,7 +97,7 @@ class _Flattener:
         if not name.startswith("utils/") and (includer.parent / name).is_file():
             self.lines.append("")
             self.add_file(includer.parent / name)
-        elif name == _INCLUDED_IN_PLACE:
+        elif name in _INCLUDED_IN_PLACE:
             self.lines.append(line)
         else:
             self.includes.add(line)
