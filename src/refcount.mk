@@ -4,4 +4,4 @@ OBJS += $(DESIGN_OBJS)
 
 # A pattern rule, so that it cannot become the default goal.
 src/refcount/%.o: src/refcount/parts/harness.c $(wildcard src/refcount/parts/*.h)
-	$(COMPILE.c) -DDESIGN_HEADER='"../$*.h"' -DDESIGN_NAME='"$(subst _,-,$*)"' -o $@ $<
+	$(COMPILE.c) -DDESIGN_HEADER='"../$*.h"' -DDESIGN_NAME='"$(shell echo '$*' | tr A-Z_ a-z-)"' -o $@ $<

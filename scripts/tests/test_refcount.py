@@ -182,12 +182,14 @@ def test_a_new_header_appears_everywhere(tmp_path, tree):
         shutil.copytree(CHECKOUT / name, copy / name, ignore=shutil.ignore_patterns("*.o"))
     for name in ("Makefile", "pin_bench.control"):
         shutil.copyfile(CHECKOUT / name, copy / name)
-    (copy / "src/refcount/packed_19.h").write_text('#define REFCOUNT_PACKED\n#include "cached.h"\n')
+    (copy / "src/refcount/Packed_19.h").write_text('#define REFCOUNT_PACKED\n#include "cached.h"\n')
+    (copy / "src/refcount/._Packed_19.h").write_text("an editor's")
 
     def run(*arguments):
         command = [sys.executable, copy / "scripts/run_bench.py", *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
+    assert ".-packed" not in run("patch", "--help")
     assert "refcount : 30" in run("patch", "packed-19", "--source", tree)
 
     out = tmp_path / "out"

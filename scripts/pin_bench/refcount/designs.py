@@ -45,4 +45,5 @@ def parse(text: str) -> str:
 
 
 def _headers() -> dict[str, Path]:
-    return {file.stem.replace("_", "-").lower(): file for file in folder().glob("*.h")}
+    """Named as refcount.mk names them, which also passes over an editor's hidden files."""
+    return {file.stem.replace("_", "-").lower(): file for file in folder().glob("[!.]*.h")}
