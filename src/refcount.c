@@ -40,6 +40,7 @@ enum
 	ARG_SEED,
 	ARG_OPS,
 	ARG_SAMPLES,
+	ARG_KEEP,
 };
 
 typedef enum KeyKind
@@ -181,6 +182,7 @@ trial_as_asked(FunctionCallInfo fcinfo)
 	options->seed = arg_int(fcinfo, ARG_SEED, "seed", 0, PG_UINT32_MAX);
 	options->ops = arg_int(fcinfo, ARG_OPS, "ops", 1, MAX_OPS);
 	options->stride = 1;
+	options->keep = !PG_ARGISNULL(ARG_KEEP) && PG_GETARG_BOOL(ARG_KEEP);
 	if (!PG_ARGISNULL(ARG_PAGES))
 		options->pages = arg_int(fcinfo, ARG_PAGES, "pages", options->pins,
 								 4 * MAX_TABLE_PINS);

@@ -14,6 +14,7 @@ CREATE FUNCTION pin_bench_refcount(
 	seed bigint DEFAULT 0,
 	ops bigint DEFAULT 4096,
 	samples bigint DEFAULT 21,
+	keep boolean DEFAULT false,
 	OUT design text,
 	OUT pins integer,
 	OUT pattern text,
@@ -39,7 +40,8 @@ CREATE FUNCTION pin_bench_refcount_samples(
 	stride bigint DEFAULT 64,
 	seed bigint DEFAULT 0,
 	ops bigint DEFAULT 4096,
-	samples bigint DEFAULT 21)
+	samples bigint DEFAULT 21,
+	keep boolean DEFAULT false)
 RETURNS TABLE (
 	design text,
 	pins integer,

@@ -32,7 +32,8 @@ QUERY = """
     SELECT ns_per_op, ops, bytes, slots, probes_mean, probes_max
     FROM pin_bench_refcount_samples(
         design => %(design)s, pins => %(pins)s, pattern => %(pattern)s, keys => %(keys)s,
-        shape => %(shape)s, stride => %(stride)s, seed => %(seed)s, samples => %(samples)s)
+        shape => %(shape)s, stride => %(stride)s, seed => %(seed)s, samples => %(samples)s,
+        keep => %(keep)s)
 """
 
 
@@ -136,7 +137,9 @@ class Refcount(Experiment[TableCell]):
         rows = session.connection.execute(
             QUERY,
             cell._asdict()
-            | {"stride": self.notes["stride"], "seed": seed, "samples": SAMPLES * session.effort},
+            | {"stride": self.notes["stride"], "samples": SAMPLES * session.effort}
+            # A round's designs get the same keys, and share the pages behind real ones.
+            | {"seed": session.seed, "keep": session.server.throwaway},
         ).fetchall()
         facts = dict(zip(self.fact_columns, rows[0][2:], strict=True))
         return Turn([row[0] for row in rows], sum(row[1] for row in rows), facts)
