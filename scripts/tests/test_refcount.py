@@ -137,6 +137,8 @@ def test_an_unknown_tree_is_refused(cli, tree, name, old, new, complaint):
         (["patch", "--source", "debian:15"], "can be patched into 17"),
         (["patch", "btree", "--source", "."], "no-array, pg19, ours"),
         (["refcount", "--source", ".", "--keys", "real"], "tables alone"),
+        (["refcount", "--keys", "dense", "--stride", "8"], "add strided"),
+        (["profile", "--experiment", "refcount", "--designs", "ours,pg18"], "one cell"),
         (["refcount", "--fail-above", "3%"], "needs --source"),
     ],
 )
@@ -202,6 +204,24 @@ def test_a_new_header_appears_everywhere(tmp_path, tree):
     assert "table alone" in summary
     assert "packed-19" in (out / "cost.svg").read_text()
     assert "8 are displaced, by at most 1" in (out / "layout.svg").read_text()
+
+
+def test_runs_with_different_strides_are_not_compared(cli, tmp_path):
+    cells = ["--server", "18", "--designs", "no-array", "--pins", "100", "--patterns", "fifo"]
+    for stride in ("1", "64"):
+        out = tmp_path / stride
+        done = cli("refcount", *cells, "--stride", stride, "--rounds", "2", "--out", out)
+        assert f"stride {stride} keys" in done.stdout
+    probes = [pd.read_csv(tmp_path / n / "results.csv")["probes_mean"].item() for n in ("1", "64")]
+    assert probes[0] == 1 < probes[1]
+    done = cli("compare", tmp_path / "1", tmp_path / "64", "--out", tmp_path / "both", exit_code=2)
+    assert "differ in stride" in done.stderr
+
+
+def test_real_keys_need_room_for_the_whole_working_set(cli, tmp_path):
+    cells = ["--server", "18", "--designs", "ours", "--pins", "1000", "--keys", "real"]
+    done = cli("refcount", *cells, "--set", "shared_buffers=2048", "--out", tmp_path, exit_code=2)
+    assert "half of shared_buffers" in done.stderr
 
 
 def test_the_resowner_is_not_subtracted_where_pins_bypass_it(cli, tmp_path):

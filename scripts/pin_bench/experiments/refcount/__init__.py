@@ -53,6 +53,12 @@ class Refcount(Experiment[TableCell]):
     axis = "pins"
     profiled_function = "timed_sample*"
 
+    def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
+        super().__init__(args, comparing)
+        self._stride = args.stride or DEFAULT_KEY_STRIDE
+        if self._stride != DEFAULT_KEY_STRIDE:
+            self.work["stride"] = self._stride
+
     @classmethod
     def add_options(cls, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument_group("what to measure").add_argument
@@ -93,8 +99,11 @@ class Refcount(Experiment[TableCell]):
     def cells(self) -> list[TableCell]:
         args = self.args
         patterns = args.patterns or PATTERNS
-        kinds = list(product(patterns, args.keys or KEYS[:1]))
-        if not (args.keys or self.comparing):
+        keys = args.keys or (["strided"] if args.stride else None)
+        if args.stride and keys and "strided" not in keys:
+            raise BenchError("--stride is the gap between strided keys: add strided to --keys")
+        kinds = list(product(patterns, keys or KEYS[:1]))
+        if not (keys or self.comparing):
             kinds += product(patterns[:1], KEYS[1:])
         grid = product(
             args.designs or designs.names(),
@@ -103,6 +112,17 @@ class Refcount(Experiment[TableCell]):
             args.shapes or SHAPES[:1],
         )
         return [TableCell._make((design, pins, *kind, shape)) for design, pins, kind, shape in grid]
+
+    def cell_to_profile(self) -> TableCell:
+        args = self.args
+        lists = args.designs, args.pins, args.patterns, args.keys, args.shapes
+        if any(len(values or ()) > 1 for values in lists):
+            raise BenchError(
+                "profile runs one cell: give one design, count, pattern, key and shape"
+            )
+        return self.cells()[0]._replace(
+            design=(args.designs or [designs.OURS])[0], pins=(args.pins or [100])[0]
+        )
 
     def default_seconds(self) -> float:
         return 25
@@ -119,13 +139,13 @@ class Refcount(Experiment[TableCell]):
                 "SELECT key, home, slot, slots FROM pin_bench_refcount_layout()"
             )
             self.notes["layout"] = layout.fetchall()
-        self.notes["stride"] = self.args.stride or DEFAULT_KEY_STRIDE
 
     def unfit(self, server: Server, cell: TableCell) -> str | None:
         if cell.design not in self.notes["designs"][server.label]:
             return "the design is not in the server's extension"
         spare = int(server.info["settings"]["shared_buffers"]) // 2
-        if cell.keys == "real" and cell.pins > spare:
+        # The server would make do with fewer spare pages, which flatters some designs.
+        if cell.keys == "real" and cell.pins + SPARE_PAGES > spare:
             return "needs more than half of shared_buffers"
         return None
 
@@ -137,7 +157,7 @@ class Refcount(Experiment[TableCell]):
         rows = session.connection.execute(
             QUERY,
             cell._asdict()
-            | {"stride": self.notes["stride"], "samples": SAMPLES * session.effort}
+            | {"stride": self._stride, "samples": SAMPLES * session.effort}
             # A round's designs get the same keys, and share the pages behind real ones.
             | {"seed": session.seed, "keep": session.server.throwaway},
         ).fetchall()

@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
-from pin_bench.experiments.refcount import KEYS
+from pin_bench.experiments.refcount import DEFAULT_KEY_STRIDE, KEYS
 from pin_bench.experiments.sweep import FEW_PINS, PATTERNS, SHAPES
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
@@ -27,7 +27,7 @@ def _designs(results: Results) -> list[str]:
 def _panels(results: Results) -> Panels:
     """Each kind of run that was measured, under its title."""
     groups = dict(iter(results.table.groupby(KIND)))
-    strided = f"stride {results.run['notes']['stride']}"
+    strided = f"stride {results.run['work'].get('stride', DEFAULT_KEY_STRIDE)}"
     return [
         (f"{strided if keys == 'strided' else keys} keys, {pattern}, {shape}", groups[kind])
         for shape in SHAPES
