@@ -1,5 +1,6 @@
 """The tables alone: their times, probes and memory, and a picture of open addressing."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, StrMethodFormatter
@@ -16,6 +17,7 @@ TABLE_ALONE = (
     "the caches. To measure whole pins in real servers, add --source."
 )
 KIND = ["keys", "pattern", "shape"]
+TIMES = ("ns_per_op", "ns_low", "ns_high")
 
 Panels = list[tuple[str, pd.DataFrame]]
 
@@ -42,10 +44,14 @@ def _curves(
 ) -> Figure:
     """On a logarithmic scale, since a bad case can cost a hundred times a good one."""
     figure, all_axes = plots.new_figure(results, title, len(panels))
+    names = _designs(results)
     for axes, (name, rows) in zip(all_axes, panels, strict=True):
-        for design in _designs(results):
-            colour = plots.colour(designs.colour_index(design, _designs(results)))
+        for design, width in zip(names, np.linspace(1.2, 5.5, len(names))[::-1], strict=True):
+            colour = plots.colour(designs.colour_index(design, names))
             plots.curve(axes, rows[rows["design"] == design], "pins", design, colour, columns)
+            if columns != TIMES:
+                # Designs agree exactly in these, and would hide each other.
+                axes.lines[-1].set(linewidth=width, markersize=width + 1.5)
         axes.set_title(name)
         plots.count_axis(axes, list(rows["pins"]), "pins held")
 
@@ -114,9 +120,8 @@ def _extremes(title: str, rows: pd.DataFrame) -> str:
 
 def page(results: Results) -> Page:
     panels = _panels(results)
-    times = ("ns_per_op", "ns_low", "ns_high")
     figures = {
-        "cost": _curves(results, panels, "The table alone", "ns to add and remove a pin", times),
+        "cost": _curves(results, panels, "The table alone", "ns to add and remove a pin", TIMES),
         "probes": _curves(
             results,
             panels,
