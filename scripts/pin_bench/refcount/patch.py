@@ -50,7 +50,8 @@ def open_tree(name: str) -> Tree:
     if match := re.fullmatch(r"debian:(\d+)", name.strip(), re.IGNORECASE):
         path = debian_source(_supported(name, match))
     else:
-        path = Path(os.path.expanduser(name)).absolute()
+        # Unlike Path's, this leaves an unknown ~user as it is.
+        path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
     if not source.is_source_tree(path):
         raise BenchError(
             f"{name} is not a PostgreSQL source tree, as it has no {BUFMGR}; "
