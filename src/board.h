@@ -26,7 +26,7 @@ typedef struct Board
 
 	pg_atomic_uint32 ready;		/* members that are */
 	pg_atomic_uint64 start_ns;	/* set by the last of them */
-	pg_atomic_uint32 dismissed; /* the idle ones may go */
+	pg_atomic_uint32 dismissed; /* the run is over, or has failed */
 
 	/* for time_handoff(), before the start */
 	pg_atomic_uint32 passes;
@@ -44,7 +44,7 @@ typedef struct Tally
 typedef struct Report
 {
 	int cpu;
-	Latch *latch;
+	Latch *latch; /* NULL until the worker reports in */
 
 	/* The leader reads these once the worker has exited. */
 	bool done;

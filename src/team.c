@@ -62,17 +62,29 @@ report_too_few_slots(const Team *team, int in_use)
 					needed + in_use));
 }
 
-/* After an error the segment is detached already, so this does not use it. */
+/*
+ * A worker that has not reported in must not be signalled.  It may have failed
+ * to load the library, and so still have the server's handler for SIGTERM.
+ * That one can cut short an exit that is under way, which the postmaster takes
+ * for a crash.  If such a worker does arrive, it finds itself dismissed.
+ */
 static void
-stop_workers(void *arg)
+disband(void *arg)
 {
 	Team *team = arg;
+	Board *board = dsm_segment_address(team->segment);
 
 	HOLD_INTERRUPTS();
+	pg_atomic_write_u32(&board->dismissed, true);
+	pg_memory_barrier(); /* pairs with the one in worker_main() */
+
 	for (int i = 0; i < team->launched; i++)
-		TerminateBackgroundWorker(team->handles[i]);
+		if (board_report(board, i)->latch != NULL)
+			TerminateBackgroundWorker(team->handles[i]);
 	for (int i = 0; i < team->launched; i++)
 		(void) WaitForBackgroundWorkerShutdown(team->handles[i]);
+
+	dsm_detach(team->segment);
 	RESUME_INTERRUPTS();
 }
 
@@ -97,7 +109,6 @@ team_create(Team *team, Size job_size)
 
 	team->launched = 0;
 	team->handles = palloc(layout.members * sizeof(BackgroundWorkerHandle *));
-	on_guard_exit(stop_workers, team);
 
 	team->segment = dsm_create(size, 0);
 	board = memset(dsm_segment_address(team->segment), 0, size);
@@ -110,6 +121,10 @@ team_create(Team *team, Size job_size)
 	for (int i = 0; i < board->members; i++)
 		board_report(board, i)->cpu =
 			i < team->workers ? team->cpus[i] : ANY_CPU;
+
+	/* An abort would detach the segment before disband() is called. */
+	on_guard_exit(disband, team);
+	dsm_pin_mapping(team->segment);
 	return board_job(board);
 }
 
@@ -288,7 +303,6 @@ team_run(Team *team, const char *entry)
 		merge_samples(team);
 	}
 	team->handoff_ns = board->handoff_ns;
-	dsm_detach(team->segment);
 }
 
 static Datum

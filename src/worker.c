@@ -228,15 +228,20 @@ worker_main(Datum argument, void (*work)(Worker *worker))
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 
-	/* If it is gone, the leader has given up. */
 	segment = dsm_attach(DatumGetUInt32(argument));
 	if (segment == NULL)
-		return;
+		elog(ERROR, "could not map the leader's shared memory segment");
 
 	memcpy(&worker.index, MyBgworkerEntry->bgw_extra, sizeof(int));
 	board = dsm_segment_address(segment);
 	report = board_report(board, worker.index);
+
+	/* Either the leader sees that we are here, or we see that it gave up. */
 	report->latch = MyLatch;
+	pg_memory_barrier();
+	if (pg_atomic_read_u32(&board->dismissed))
+		return;
+
 	on_dsm_detach(segment, forget_report, 0);
 	next_log_hook = emit_log_hook;
 	emit_log_hook = report_error;

@@ -25,6 +25,7 @@ from pin_bench.servers.target import running
 WORKERS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pin_bench worker'"
 SCRATCH_BUFFERS = "SELECT bufferid FROM pg_buffercache WHERE reltablespace = 9"
 ENDLESS = "SELECT pin_bench_contention(%s, %s, %s, %s, sample_us => 1000000, samples => 600)"
+ENDLESS_CROWD = "SELECT pin_bench_contention(8, connections => 8, samples => 10000)"
 PATIENCE = 30  # seconds, for what takes milliseconds
 
 
@@ -58,6 +59,10 @@ def leftovers(db):
     pages = column(db, SCRATCH_BUFFERS) if can_see_buffers(db) else []
     turns = column(db, "SELECT pid FROM pg_locks WHERE locktype = 'advisory'")
     return len(column(db, WORKERS)), len(pages), len(turns)
+
+
+def segments(db):
+    return Path(f"/proc/{db.info.backend_pid}/maps").read_text().count("/PostgreSQL.")
 
 
 @contextmanager
@@ -172,13 +177,28 @@ def test_a_stopped_worker_ends_the_call_with_its_cause(server, db, stop, victim,
 def test_a_worker_that_cannot_start_ends_the_call(server, db):
     contend(db, samples=1)  # so that the leader has the library
     (library,) = server.installation.bin.parent.rglob("pin_bench.so")
+    logged = server.log.stat().st_size
     hidden = library.rename(library.with_suffix(".hidden"))
     try:
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="could not start"):
-            contend(db)
+            contend(db, workers=32)
     finally:
         hidden.rename(library)
     assert leftovers(db) == (0, 0, 0)
+
+    # A signal could have found one of them exiting, and so have crashed the server.
+    log = server.log.read_bytes()[logged:]
+    assert log.count(b"could not access file") == 32 and b"administrator command" not in log
+
+
+def test_a_call_can_be_cancelled_while_its_workers_start(db):
+    contend(db, samples=1)
+    before = segments(db)
+    for milliseconds in (1, 2, 4, 8, 16):
+        with pytest.raises(psycopg.errors.QueryCanceled), db.transaction():
+            db.execute(f"SET LOCAL statement_timeout = {milliseconds}; {ENDLESS_CROWD}")
+        assert leftovers(db) == (0, 0, 0)
+    assert segments(db) == before
 
 
 def test_a_sample_that_a_worker_missed_is_never_passed_off(db):
@@ -198,9 +218,8 @@ def test_a_sample_that_a_worker_missed_is_never_passed_off(db):
 
 def test_many_calls_leak_nothing(server_name, db):
     def held():
-        maps = Path(f"/proc/{db.info.backend_pid}/maps").read_text()
         memory = column(db, "SELECT sum(used_bytes) FROM pg_backend_memory_contexts")[0]
-        return maps.count("/PostgreSQL."), memory
+        return segments(db), memory
 
     def call(times):
         db.execute(
@@ -212,9 +231,9 @@ def test_many_calls_leak_nothing(server_name, db):
 
     call(3)
     held()
-    segments, memory = held()
+    mapped, memory = held()
     call(1000 if server_name == SERVERS[-1] else 50)
-    assert held()[0] == segments
+    assert held()[0] == mapped
     assert held()[1] < memory + 16_384
     assert leftovers(db) == (0, 0, 0)
 
