@@ -165,7 +165,6 @@ tally_burst(Worker *worker, int64 sample_ns, int nsamples, int64 from,
 		for (int c = 0; c < NUM_COUNTERS; c++)
 			tally->counters[c] += share * worker->counters[c];
 	}
-	memset(worker->counters, 0, sizeof(worker->counters));
 	report->total_ops += ops;
 }
 
@@ -201,6 +200,7 @@ worker_play(Worker *worker, void (*play)(void *arg, int count), void *arg)
 		int64 to;
 
 		CHECK_FOR_INTERRUPTS();
+		memset(worker->counters, 0, sizeof(worker->counters));
 		play(arg, burst);
 		to = now_ns() - start;
 
