@@ -305,12 +305,6 @@ team_run(Team *team, const char *entry)
 	team->handoff_ns = board->handoff_ns;
 }
 
-static Datum
-rounded(double value)
-{
-	return Float8GetDatum(rint(value * 1000) / 1000);
-}
-
 Datum *
 team_columns(Team *team, Datum *values, bool *nulls)
 {
@@ -319,18 +313,18 @@ team_columns(Team *team, Datum *values, bool *nulls)
 	Summary summary;
 
 	for (int i = 0; i < team->nkept; i++)
-		samples[i] = rounded(team->samples[i]);
+		samples[i] = three_decimals(team->samples[i]);
 	summary = summarize(team->samples, team->nkept);
 
 	*column++ = Float8GetDatum(rint(team->workers * 1e9 / summary.median));
-	*column++ = rounded(summary.median);
-	*column++ = rounded(summary.low);
-	*column++ = rounded(summary.high);
-	*column++ = rounded(team->spread);
-	*column++ = rounded(team->running);
+	*column++ = three_decimals(summary.median);
+	*column++ = three_decimals(summary.low);
+	*column++ = three_decimals(summary.high);
+	*column++ = three_decimals(team->spread);
+	*column++ = three_decimals(team->running);
 	*column++ = BoolGetDatum(team->oversubscribed);
 	nulls[column - values] = team->handoff_ns == 0;
-	*column++ = rounded(team->handoff_ns);
+	*column++ = three_decimals(team->handoff_ns);
 	*column++ = PointerGetDatum(
 		construct_array(samples, team->nkept, FLOAT8OID, sizeof(float8),
 						FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));

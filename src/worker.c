@@ -71,10 +71,10 @@ forget_report(dsm_segment *segment, Datum argument)
 static void
 declare_ready(void)
 {
+	int64 warm_up_ns = NS_IN_MS * WARM_UP_POLLS * board->poll_ms;
+
 	if (pg_atomic_add_fetch_u32(&board->ready, 1) == (uint32) board->members)
-		pg_atomic_write_u64(&board->start_ns, now_ns() + NS_IN_MS *
-															 WARM_UP_POLLS *
-															 board->poll_ms);
+		pg_atomic_write_u64(&board->start_ns, now_ns() + warm_up_ns);
 }
 
 /* Polled: a worker woken by its leader could take the CPU that wakes others. */
