@@ -107,12 +107,18 @@ contend(void *arg)
 	int count =
 		contention_ops[run->op].kind == OP_EVICT ? 0 : counts[run->sharing];
 
-	/* In this order, so that the workers stop before the pages are dropped. */
+	/* First, so that the workers stop before the pages are dropped. */
 	PageSource *source = pages_open(InvalidOid, false);
-	ContentionJob *job = team_create(&run->team, sizeof(ContentionJob) +
-													 count * sizeof(Target));
-	CachedPage *pages =
-		count > 0 ? unrelated_pages(source, count, run->seed) : NULL;
+	CachedPage *pages = NULL;
+	ContentionJob *job;
+
+	/* Workers that evict have no targets, but each holds a pin. */
+	if (count == 0)
+		pages_require(source, run->team.workers);
+
+	job = team_create(&run->team, sizeof(*job) + count * sizeof(Target));
+	if (count > 0)
+		pages = unrelated_pages(source, count, run->seed);
 
 	job->op = run->op;
 	job->sharing = run->sharing;

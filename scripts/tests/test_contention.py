@@ -250,6 +250,9 @@ def test_small_server_and_standby(server_name):
             for _ in range(3):
                 assert contend(db, workers=3, samples=1)["workers"] == 3
 
+            with pytest.raises(psycopg.errors.ConfigurationLimitExceeded, match="can spare"):
+                contend(db, workers=129, op="evict")
+
             db.execute("CREATE TABLE cached AS SELECT generate_series(1, 5000) n")
             assert contend(db, op="evict", samples=5)["misses"] == 1
             (scan,) = column(db, "EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) TABLE cached")[0]
