@@ -17,8 +17,14 @@ from hypothesis import strategies as st
 from psycopg.rows import dict_row
 
 from conftest import SERVERS
+from in_process import experiment_for
 from pin_bench.experiments.contention import BUFFERS, FIXED_BUFFERS, MODEL_OPS, OPS
-from pin_bench.experiments.contention.team import cpu_list, default_workers, is_disturbed
+from pin_bench.experiments.contention.team import (
+    cpu_list,
+    cpu_list_text,
+    default_workers,
+    is_disturbed,
+)
 from pin_bench.experiments.contention.team_view import placements
 from pin_bench.servers.target import running
 
@@ -282,6 +288,14 @@ def test_cpu_list_reads_ranges_in_order(spans):
     text = ", ".join(f"{first}-{first + more}" if more else str(first) for first, more in spans)
     cpus = [cpu for first, more in spans for cpu in range(first, first + more + 1)]
     assert cpu_list(text) == sorted(set(cpus), key=cpus.index)
+    assert cpu_list(cpu_list_text(cpu_list(text))) == cpu_list(text)
+
+
+@pytest.mark.parametrize("name", ["contention", "visibility"])
+def test_cpus_are_part_of_the_work(name):
+    assert experiment_for(name).work == {}
+    assert experiment_for(name, "--cpus", "None").work == {"cpus": "none"}
+    assert experiment_for(name, "--cpus", "8 0,1,2-3").work == {"cpus": "8,0-3"}
 
 
 @pytest.mark.parametrize("text", ["", "3-1", "-1", "a", "1-2-3", "5000"])

@@ -50,6 +50,17 @@ def cpu_list(text: str) -> list[int]:
     return list(dict.fromkeys(cpu for cpus in list_of(span)(text) for cpu in cpus))
 
 
+def cpu_list_text(cpus: Sequence[int]) -> str:
+    """What cpu_list() would read as this list."""
+    spans: list[list[int]] = []
+    for cpu in cpus:
+        if spans and spans[-1][-1] == cpu - 1:
+            spans[-1][1:] = [cpu]
+        else:
+            spans.append([cpu])
+    return ",".join("-".join(map(str, ends)) for ends in spans) or "none"
+
+
 def is_disturbed(row: Any) -> Any:
     """Were workers off their CPUs in all of a turn's samples? Takes a row or a table."""
     return (row["oversubscribed"] == 0) & (row["running"] < (1 - MAX_AWAY) * row["workers"])
@@ -60,6 +71,11 @@ class TeamExperiment(Experiment[C]):
 
     axis = "workers"
     single_cpu = False
+
+    def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
+        super().__init__(args, comparing)
+        if args.cpus is not None:
+            self.work["cpus"] = cpu_list_text(args.cpus)
 
     @classmethod
     def add_team_options(cls, group: argparse._ArgumentGroup) -> None:
@@ -102,7 +118,6 @@ class TeamExperiment(Experiment[C]):
             slots = connection.execute(FREE_SLOTS).fetchall()
         self.notes.setdefault("topology", {})[server.label] = cpus[0][0]
         self.notes.setdefault("worker_slots", {})[server.label] = slots[0][0]
-        self.notes["bound_to"] = self.args.cpus
 
     def unfit(self, server: Server, cell: C) -> str | None:
         free = self.notes["worker_slots"][server.label]

@@ -73,15 +73,18 @@ def workers_axis(axes: Axes, table: pd.DataFrame) -> None:
 
 
 def _placement(results: Results) -> str:
-    notes = results.run["notes"]
-    cpus = next(iter(notes["topology"].values()))
-    parts = (text.counted(len({cpu[k] for cpu in cpus}), k) for k in ("core", "socket", "node"))
-    if notes["bound_to"] is None:
-        bound = "placed a core each, socket by socket"
-    elif notes["bound_to"]:
-        bound = f"bound to CPUs {', '.join(map(str, notes['bound_to']))} in turn"
-    else:
+    cpus = next(iter(results.run["notes"]["topology"].values()))
+    counts = {part: len({cpu[part] for cpu in cpus}) for part in ("core", "socket", "node")}
+    parts = (text.counted(count, part) for part, count in counts.items())
+
+    if (asked := results.run["work"].get("cpus")) == "none":
         bound = "not bound"
+    elif asked:
+        bound = f"bound to CPUs {asked} in turn"
+    else:
+        bound = "placed a core each, socket by socket"
+        if counts["core"] < min(len(cpus), results.samples["workers"].max()):
+            bound += f", and past {counts['core']} on the cores' further threads"
     has = f"{text.counted(len(cpus), 'CPU')} ({', '.join(parts)})"
     return f"The server has {has}; workers were {bound}."
 
