@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import psycopg
@@ -302,6 +303,17 @@ def test_cpus_are_part_of_the_work(name):
 def test_cpu_list_refuses(text):
     with pytest.raises(argparse.ArgumentTypeError):
         cpu_list(text)
+
+
+@pytest.mark.parametrize(
+    ("attempts", "kept"), [([2], 2), ([1, 1.99], 1.99), ([0.1, 1.9, 0.5], 1.9)]
+)
+def test_a_disturbed_turn_is_taken_again_and_the_best_kept(attempts, kept):
+    session = Mock()
+    fetch = session.connection.cursor().execute().fetchall
+    fetch.side_effect = [[{"workers": 2, "oversubscribed": False, "running": n}] for n in attempts]
+    assert experiment_for("contention").call(session, "function", {})["running"] == kept
+    assert fetch.call_count == len(attempts)
 
 
 @given(near=st.integers(3, 12), far=st.integers(3, 12), distance=st.floats(1, 10))

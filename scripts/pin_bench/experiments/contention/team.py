@@ -138,11 +138,12 @@ class TeamExperiment(Experiment[C]):
         named = ", ".join(f"{name} => %({name})s" for name in arguments)
         query = f"SELECT * FROM {function}({named.replace('%(cpus)s', '%(cpus)s::int[]')})"
         cursor = session.connection.cursor(row_factory=dict_row)
+        rows = []
         for _ in range(ATTEMPTS):
-            row = cursor.execute(query, arguments).fetchall()[0]
-            if not is_disturbed(row):
+            rows += cursor.execute(query, arguments).fetchall()
+            if not is_disturbed(rows[-1]):
                 break
-        return row
+        return max(rows, key=lambda row: row["running"])
 
     def turn(self, row: Mapping[str, Any]) -> Turn:
         samples: Sequence[float] = row["ns_samples"]

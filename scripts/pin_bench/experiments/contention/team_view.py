@@ -127,8 +127,8 @@ def add_to_comparison(results: Results, page: Page) -> None:
     if disturbed := int(is_disturbed(turns).sum()):
         warning = (
             f"Other processes took the workers' CPUs throughout {disturbed} of {len(turns)} "
-            "turns, which therefore show less contention than was asked for. Run when the "
-            "machine is less busy."
+            "turns, which may therefore be far too slow or too fast. Run when the machine is "
+            "less busy."
         )
         page.findings.insert(0, warning)
     if parts := placements(turns):
