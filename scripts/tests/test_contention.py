@@ -21,6 +21,7 @@ from conftest import SERVERS
 from in_process import experiment_for
 from pin_bench.experiments.contention import BUFFERS, FIXED_BUFFERS, MODEL_OPS, OPS
 from pin_bench.experiments.contention.team import (
+    FREE_SLOTS,
     cpu_list,
     cpu_list_text,
     default_workers,
@@ -271,6 +272,7 @@ def test_small_server_and_standby(server_name):
         server.start()
         with server.connect() as db:
             wait_until(lambda: column(db, "SELECT pg_is_in_recovery()") == [True])
+            assert column(db, FREE_SLOTS) == [3]
             for op in ("lsn", "snapshot_rebuilt"):
                 assert contend(db, op=op, samples=1)["ops_per_sec"] > 0
             query = "SELECT ops_per_sec > 0 FROM pin_bench_visibility(count_lookups => false)"

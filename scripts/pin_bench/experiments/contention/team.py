@@ -25,9 +25,10 @@ ATTEMPTS = 3  # at a turn in which other processes take the workers' CPUs
 SPARE_SLOTS = 8  # for the server's own workers
 TEAM_FACTS = ("spread", "running", "oversubscribed", "handoff_ns")
 
+# The logical replication launcher has its slot even while it does not run, as on a standby.
 FREE_SLOTS = """
-    SELECT current_setting('max_worker_processes')::int - count(*)
-    FROM pg_stat_activity WHERE backend_type = 'logical replication launcher'
+    SELECT current_setting('max_worker_processes')::int
+        - (current_setting('max_logical_replication_workers') <> '0')::int
 """
 
 
