@@ -19,6 +19,7 @@ from psycopg.rows import dict_row
 
 from conftest import SERVERS
 from in_process import experiment_for
+from pin_bench.errors import BenchError
 from pin_bench.experiments.contention import BUFFERS, FIXED_BUFFERS, MODEL_OPS, OPS
 from pin_bench.experiments.contention.team import (
     FREE_SLOTS,
@@ -316,6 +317,14 @@ def test_a_disturbed_turn_is_taken_again_and_the_best_kept(attempts, kept):
     fetch.side_effect = [[{"workers": 2, "oversubscribed": False, "running": n}] for n in attempts]
     assert experiment_for("contention").call(session, "function", {})["running"] == kept
     assert fetch.call_count == len(attempts)
+
+
+@pytest.mark.parametrize(
+    ("ops", "option", "value"), [("pin", "--connections", 9), ("evict,snapshot", "--buffers", "few")]
+)
+def test_an_option_that_no_op_takes_is_refused(ops, option, value):
+    with pytest.raises(BenchError, match=option):
+        experiment_for("contention", "--ops", ops, option, value).cells()
 
 
 @given(near=st.integers(3, 12), far=st.integers(3, 12), distance=st.floats(1, 10))

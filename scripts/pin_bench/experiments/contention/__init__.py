@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
+from pin_bench.errors import BenchError
 from pin_bench.experiment import Turn
 from pin_bench.experiments.contention.team import MAX_WORKERS, TEAM_FACTS, TeamExperiment
 from pin_bench.options import choice, integer, list_of
@@ -14,9 +15,10 @@ from pin_bench.options import choice, integer, list_of
 if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session
 
+SNAPSHOT_OPS = ("snapshot", "snapshot_rebuilt")
 SERVER_OPS = (
     *("pin", "lock", "lsn", "lsn_atomic", "mapping"),
-    *("snapshot", "snapshot_rebuilt", "lwlock", "lwlock_exclusive"),
+    *(*SNAPSHOT_OPS, "lwlock", "lwlock_exclusive"),
 )
 MODEL_OPS = ("pin_model", "lsn_model")
 OPS = (*SERVER_OPS, *MODEL_OPS, "evict")
@@ -81,11 +83,17 @@ class Contention(TeamExperiment[ContentionCell]):
     def cells(self) -> list[ContentionCell]:
         args = self.args
         contrast = ("on", "off") if self._chooses_checksums() else ("any",)
-        cells: list[ContentionCell] = []
         # The models are our code, so comparing them says little of a server.
-        for op in args.ops or (SERVER_OPS if self.comparing else SERVER_OPS + MODEL_OPS):
+        ops = args.ops or (SERVER_OPS if self.comparing else SERVER_OPS + MODEL_OPS)
+        if args.connections and not set(ops) & set(SNAPSHOT_OPS):
+            raise BenchError(f"--connections is for the ops {' and '.join(SNAPSHOT_OPS)} alone")
+        if args.buffers and set(ops) <= FIXED_BUFFERS.keys():
+            raise BenchError(f"--buffers does not apply to {' or '.join(ops)}")
+
+        cells: list[ContentionCell] = []
+        for op in ops:
             buffers = FIXED_BUFFERS.get(op) or args.buffers or DEFAULT_BUFFERS.get(op, BUFFERS[:1])
-            idle = (args.connections or DEFAULT_CONNECTIONS) if op.startswith("snapshot") else [0]
+            idle = (args.connections or DEFAULT_CONNECTIONS) if op in SNAPSHOT_OPS else [0]
             checksums = contrast if op == "lsn" else ("any",)
             grid = product(self.worker_counts(), [op], buffers, idle, checksums)
             cells += map(ContentionCell._make, grid)
