@@ -33,7 +33,7 @@ FREE_SLOTS = """
 
 
 def default_workers(cpus: int) -> list[int]:
-    """At most six counts, closest together at the top, where throughput collapses."""
+    """At most six counts: one, two, and doublings up to all CPUs."""
     return sorted({1, min(2, cpus), *(max(1, cpus // part) for part in (8, 4, 2, 1))})
 
 

@@ -131,7 +131,7 @@ def add_to_comparison(results: Results, page: Page) -> None:
             "less busy."
         )
         page.findings.insert(0, warning)
-    if parts := placements(turns):
+    if parts := placements(samples):
         page.findings.append(_handoff(parts))
     if "topology" in results.run.get("notes", {}):
         page.findings.append(_placement(results))

@@ -145,7 +145,10 @@ def _placement_table(results: Results, table: pd.DataFrame, parts: list[pd.DataF
 def _scaling(results: Results, table: pd.DataFrame) -> list[str]:
     """The first op's throughput against one worker's, for each way to share."""
     findings = []
-    for name, rows in table[table["op"] == table["op"].iloc[0]].groupby("series", sort=False):
+    first_op = table[table["op"] == table["op"].iloc[0]]
+    # A short report shows only the first two, which should be the hot buffer and its control.
+    first_op = first_op.sort_values("buffers", key=lambda names: names == "few", kind="stable")
+    for name, rows in first_op.groupby("series", sort=False):
         workers = most_workers(rows)
         top = rows[rows["workers"] == workers].to_dict("records")[0]
         cell = {key: top[key] for key in results.keys}
