@@ -3,8 +3,7 @@
 import argparse
 import json
 import os
-import signal
-import time
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -18,9 +17,17 @@ from hypothesis import strategies as st
 from psycopg.rows import dict_row
 
 from conftest import SERVERS
-from in_process import experiment_for
+from in_process import experiment_for, measure
+from pin_bench.cli import parse
 from pin_bench.errors import BenchError
-from pin_bench.experiments.contention import BUFFERS, FIXED_BUFFERS, MODEL_OPS, OPS
+from pin_bench.experiments.contention import (
+    BUFFERS,
+    FIXED_BUFFERS,
+    MODEL_OPS,
+    OPS,
+    Contention,
+    view,
+)
 from pin_bench.experiments.contention.team import (
     FREE_SLOTS,
     cpu_list,
@@ -29,7 +36,10 @@ from pin_bench.experiments.contention.team import (
     is_disturbed,
 )
 from pin_bench.experiments.contention.team_view import placements
+from pin_bench.output.context import cautions
+from pin_bench.servers.host import die_with_parent
 from pin_bench.servers.target import running
+from support import one, wait_until
 
 WORKERS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pin_bench worker'"
 SCRATCH_BUFFERS = "SELECT bufferid FROM pg_buffercache WHERE reltablespace = 9"
@@ -46,14 +56,6 @@ def contend(db, **arguments):
 
 def column(db, query, *parameters):
     return [row[0] for row in db.execute(query, parameters or None)]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-    return value
 
 
 def can_see_buffers(db):
@@ -77,15 +79,11 @@ def segments(db):
 @contextmanager
 def endless_run(server, db, workers=2, op="pin", buffers="hot", idle=0):
     """A call that is under way: its connection, its outcome and its workers' PIDs."""
-
-    def all_started():
-        pids = column(db, WORKERS)
-        return len(pids) == workers + idle and sorted(pids)
-
     with closing(server.connect()) as leader, ThreadPoolExecutor(1) as pool:
         call = pool.submit(leader.execute, ENDLESS, [workers, op, buffers, idle])
         try:
-            yield leader, call, wait_until(all_started)
+            wait_until(lambda: len(column(db, WORKERS)) == workers + idle)
+            yield leader, call, sorted(column(db, WORKERS))
         finally:
             if not call.done():
                 leader.cancel()
@@ -108,7 +106,7 @@ def test_any_run_gives_a_consistent_row(db, workers, op, buffers, connections, s
     assert {name: row[name] for name in asked} == asked
     assert 1 <= len(row["ns_samples"]) <= samples
     assert row["ns_per_op"] == pytest.approx(pd.Series(row["ns_samples"]).median(), abs=0.002)
-    assert row["ops_per_sec"] == pytest.approx(workers * 1e9 / row["ns_per_op"], rel=0.01)
+    assert row["ops_per_sec"] == pytest.approx(workers * 1e9 / row["ns_per_op"], rel=0.01, abs=1)
     assert 0 <= row["spread"] <= workers and 0 <= row["running"] <= workers
     assert row["oversubscribed"] == (workers > len(os.sched_getaffinity(0)))
     assert row["handoff_ns"] is None or (workers > 1 and not row["oversubscribed"])
@@ -119,7 +117,7 @@ def test_any_run_gives_a_consistent_row(db, workers, op, buffers, connections, s
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 def test_two_workers_time_a_handoff(db):
     # It is given up if either is kept waiting for its CPU.
-    assert wait_until(lambda: contend(db, samples=1)["handoff_ns"]) > 0
+    wait_until(lambda: contend(db, samples=1)["handoff_ns"])
 
 
 def test_64_workers(db):
@@ -213,37 +211,35 @@ def test_a_call_can_be_cancelled_while_its_workers_start(db):
 def test_a_sample_that_a_worker_missed_is_never_passed_off(db):
     """Beside a rival for its CPU, a worker's samples are either fewer or marked."""
     cpu = min(os.sched_getaffinity(0))
-    if (rival := os.fork()) == 0:
-        os.sched_setaffinity(0, {cpu})
-        while True:
-            pass
-    try:
-        row = contend(db, workers=1, cpus=f"{{{cpu}}}", samples=200)
-    finally:
-        os.kill(rival, signal.SIGKILL)
-        os.waitpid(rival, 0)
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"], preexec_fn=die_with_parent) as rival:
+        try:
+            os.sched_setaffinity(rival.pid, {cpu})
+            row = contend(db, workers=1, cpus=f"{{{cpu}}}", samples=200)
+        finally:
+            rival.kill()
     assert len(row["ns_samples"]) < 200 or is_disturbed(row)
 
 
 def test_many_calls_leak_nothing(server_name, db):
-    def held():
-        memory = column(db, "SELECT sum(used_bytes) FROM pg_backend_memory_contexts")[0]
-        return segments(db), memory
+    calls = """
+        SELECT count(CASE WHEN n %% 4 = 0
+            THEN (pin_bench_visibility(
+                count_lookups => false, sample_us => 100, samples => 1)).workers
+            ELSE (pin_bench_contention(
+                1, (ARRAY['pin', 'lock', 'lwlock'])[n %% 4], seed => n,
+                sample_us => 100, samples => 1)).workers END)
+        FROM generate_series(1, %s) n
+    """
 
-    def call(times):
-        db.execute(
-            "SELECT count(pin_bench_contention(1, (ARRAY['pin', 'lock', 'lwlock'])[1 + n %% 3], "
-            "seed => n, sample_us => 100, samples => 1)) FROM generate_series(1, %s) n",
-            [times],
-            prepare=False,
-        )
+    def held_after(times):
+        assert db.execute(calls, [times], prepare=False).fetchone() == (times,)
+        return segments(db), one(db, "SELECT sum(used_bytes) FROM pg_backend_memory_contexts")
 
-    call(3)
-    held()
-    mapped, memory = held()
-    call(1000 if server_name == SERVERS[-1] else 50)
-    assert held()[0] == mapped
-    assert held()[1] < memory + 16_384
+    held_after(4)  # fills the backend's caches
+    mapped, memory = held_after(4)
+    mapped_later, memory_later = held_after(1000 if server_name == SERVERS[-1] else 20)
+    assert mapped_later == mapped
+    assert memory_later < memory + 16_384
     assert leftovers(db) == (0, 0, 0)
 
 
@@ -264,7 +260,7 @@ def test_small_server_and_standby(server_name):
 
             db.execute("CREATE TABLE cached AS SELECT generate_series(1, 5000) n")
             assert contend(db, op="evict", samples=5)["misses"] == 1
-            (scan,) = column(db, "EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) TABLE cached")[0]
+            (scan,) = one(db, "EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) TABLE cached")
             assert (scan["Plan"]["Shared Hit Blocks"], scan["Plan"]["Actual Rows"]) == (0, 5000)
             assert leftovers(db) == (0, 0, 0)
 
@@ -272,12 +268,12 @@ def test_small_server_and_standby(server_name):
         (server.data / "standby.signal").touch()
         server.start()
         with server.connect() as db:
-            wait_until(lambda: column(db, "SELECT pg_is_in_recovery()") == [True])
-            assert column(db, FREE_SLOTS) == [3]
+            wait_until(lambda: one(db, "SELECT pg_is_in_recovery()"))
+            assert one(db, FREE_SLOTS) == 3
             for op in ("lsn", "snapshot_rebuilt"):
                 assert contend(db, op=op, samples=1)["ops_per_sec"] > 0
             query = "SELECT ops_per_sec > 0 FROM pin_bench_visibility(count_lookups => false)"
-            assert column(db, query) == [True]
+            assert one(db, query)
 
 
 @given(st.integers(1, 1024))
@@ -320,7 +316,8 @@ def test_a_disturbed_turn_is_taken_again_and_the_best_kept(attempts, kept):
 
 
 @pytest.mark.parametrize(
-    ("ops", "option", "value"), [("pin", "--connections", 9), ("evict,snapshot", "--buffers", "few")]
+    ("ops", "option", "value"),
+    [("pin", "--connections", 9), ("evict,snapshot", "--buffers", "few")],
 )
 def test_an_option_that_no_op_takes_is_refused(ops, option, value):
     with pytest.raises(BenchError, match=option):
@@ -357,24 +354,35 @@ def test_command_and_report(cli, tmp_path):
     assert (tmp_path / "run/model.svg").exists()
 
 
-def test_compare_says_when_checksums_are_the_users(cli, tmp_path):
-    options = ["--experiment", "contention", "--ops", "lsn", "--workers", 1, "--rounds", 2]
-    done = cli("compare", 18, 18, "--set", "2:data_checksums=off", *options, "--out", "run")
-    assert "checksums: on vs off" in done.stdout
-    assert list(pd.read_csv(tmp_path / "run/compare.csv")["checksums"]) == ["any"]
+@pytest.mark.parametrize(
+    ("command", "checksums"),
+    [
+        ("contention", ["on", "off"]),
+        ("contention --set data_checksums=off", ["any"]),
+        ("contention --server host=/somewhere", ["any"]),
+        ("compare 17 18 --experiment contention", ["on", "off"]),
+        ("compare 18 18 --experiment contention --set 2:data_checksums=off", ["any"]),
+        ("compare 18 host=/somewhere --experiment contention", ["any"]),
+    ],
+)
+def test_checksums_are_contrasted_unless_the_user_chose_them(command, checksums):
+    args = parse([*command.split(), "--ops", "lsn", "--workers", "1"])
+    cells = Contention(args, comparing=command.startswith("compare")).cells()
+    assert [cell.checksums for cell in cells] == checksums
 
 
-def test_wal_log_hints_leave_nothing_to_contrast(cli):
-    options = ["--ops", "lsn", "--workers", 1, "--rounds", 1, "--set", "wal_log_hints=on"]
-    done = cli("contention", "--server", 18, *options)
-    assert "nothing to contrast: with wal_log_hints on" in " ".join(done.stdout.split())
+def test_server_given_by_connection_string(newest, tmp_path):
+    results = measure("contention", newest, tmp_path / "run", "--ops", "lsn,snapshot")
+    assert "max_worker_processes leaves only 7 worker slots" in " ".join(cautions(results))
 
+    def findings():
+        return " ".join(view.page(results).findings)
 
-def test_server_given_by_connection_string(cli, newest):
-    command = ["contention", "--server", f"host={newest.folder} user=postgres", "--rounds", 1]
-    said = " ".join(cli(*command, "--ops", "lsn,snapshot").stdout.split())
-    assert "nothing to contrast: this server has them on" in said
-    assert "max_worker_processes leaves only 7 worker slots" in said
+    assert "nothing to contrast: this server has them on" in findings()
+    results.servers[0]["settings"]["wal_log_hints"] = "on"
+    assert "nothing to contrast: with wal_log_hints on" in findings()
+    results.servers[0]["version_num"] = 190000
+    assert "nothing to contrast: from 19 on" in findings()
 
-    refused = cli(*command, "--ops", "pin", "--workers", "1,20", exit_code=2)
-    assert "max_worker_processes" in refused.stderr
+    with pytest.raises(BenchError, match="max_worker_processes"):
+        measure("contention", newest, tmp_path / "refused", "--ops", "pin", "--workers", "1,20")

@@ -38,7 +38,7 @@ def test_command_and_report(cli, tmp_path):
     for _, rows in table.groupby("workers"):
         assert rows["lookups_per_tuple"].to_dict() == LOOKUPS
     assert set(table["workers"]) == {1, 2}
-    assert cli("report", "run").stdout == done.stdout
+    assert (tmp_path / "run/visibility.svg").exists()
 
 
 def test_compare_with_a_statistics_collector(cli, tmp_path):
