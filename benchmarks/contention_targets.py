@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from harness import run_driver
 from pin_bench import stats, store
@@ -130,6 +131,18 @@ def transactions_a_second(server: Server, clients: int) -> float:
     return float(re.findall(r"tps = ([\d.]+)", run_pgbench(server, *options, script=HOT_QUERY))[0])
 
 
+def answers(rates: list[list[float]]) -> dict[str, NDArray[np.float64]]:
+    """The logarithm of each answer, in each repeat."""
+    off_1, off_2, on_1, on_2 = np.log(rates).T
+    return {
+        "rate of 1": on_1,
+        "rate of 2": on_2,
+        "2 against 1": on_2 - on_1,
+        "checksums on against off, at 1": on_1 - off_1,
+        "checksums on against off, at 2": on_2 - off_2,
+    }
+
+
 def pgbench() -> None:
     """The question: how fast do one and two backends read a hot page, by checksums?
 
@@ -152,17 +165,14 @@ def pgbench() -> None:
     ours = [list(run.table["workers"] * 1e9 / run.table["ns_per_op"]) for run in runs]
 
     print(f"standard deviation of the answer over {REPEATS} repeats")
-    for tool, rates in (("pgbench", theirs), ("pin_bench", ours)):
-        off_1, off_2, on_1, on_2 = np.log(rates).T
-        answers = {
-            "rate of 1": on_1,
-            "rate of 2": on_2,
-            "2 against 1": on_2 - on_1,
-            "checksums on against off, at 1": on_1 - off_1,
-            "checksums on against off, at 2": on_2 - off_2,
-        }
-        for name, logs in answers.items():
-            print(f"{tool}, {name}: {np.exp(logs.mean()):,.3f} +- {statistics.stdev(logs):.1%}")
+    for question, their_logs in answers(theirs).items():
+        our_logs = answers(ours)[question]
+        their_error, our_error = map(statistics.stdev, (their_logs, our_logs))
+        print(
+            f"{question}: pgbench {np.exp(their_logs.mean()):,.3f} +- {their_error:.1%}, "
+            f"pin_bench {np.exp(our_logs.mean()):,.3f} +- {our_error:.1%}; "
+            f"our error over theirs {our_error / their_error:.2f}"
+        )
     by_placement(runs)
 
 
