@@ -386,3 +386,5 @@ def test_server_given_by_connection_string(newest, tmp_path):
 
     with pytest.raises(BenchError, match="max_worker_processes"):
         measure("contention", newest, tmp_path / "refused", "--ops", "pin", "--workers", "1,20")
+    with pytest.raises(BenchError, match=r"--cpus names 1020-1023, but .* can run only on \d"):
+        measure("contention", newest, tmp_path / "refused", "--cpus", "1020-1023")

@@ -117,6 +117,12 @@ class TeamExperiment(Experiment[C]):
         with server.connect() as connection:
             cpus = connection.execute("SELECT json_agg(c) FROM pin_bench_cpus() c").fetchall()
             slots = connection.execute(FREE_SLOTS).fetchall()
+        allowed = sorted(cpu["cpu"] for cpu in cpus[0][0])
+        if missing := sorted(set(self.args.cpus or ()) - set(allowed)):
+            raise BenchError(
+                f"--cpus names {cpu_list_text(missing)}, but server {server.label} can run only "
+                f"on {cpu_list_text(allowed)}"
+            )
         self.notes.setdefault("topology", {})[server.label] = cpus[0][0]
         self.notes.setdefault("worker_slots", {})[server.label] = slots[0][0]
 
