@@ -14,9 +14,9 @@ bench: .venv/installed
 test: lint
 	$(BIN)/python -m pytest
 
-# Builds PostgreSQL.  DESIGN=ours keeps to one design.
+# Builds PostgreSQL with assertions.  DESIGN=ours keeps to one design.
 test-designs: .venv/installed-dev
-	$(BIN)/python -m pytest scripts/tests/slow_designs.py -k '$(DESIGN)'
+	PIN_BENCH_TEST_ALL_DESIGNS=1 $(BIN)/python -m pytest scripts/tests/test_designs.py -k '$(DESIGN)'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+import psycopg
 import pytest
 
 from conftest import CHECKOUT, DRIVER
@@ -124,6 +125,15 @@ def test_an_existing_server_is_not_restarted_and_big_cells_are_skipped(cli, tmp_
 def test_cells_too_large_for_a_relation_are_skipped(cli):
     done = cli("--server", 18, *QUICK, "--pins", "1,5000", "--relation", "pg_proc", "--rounds", 1)
     assert "Skipped 1 cell" in done.stdout and "relation pg_proc" in done.stdout
+
+
+def test_a_database_with_no_encoding(cli, newest):
+    with newest.connect() as db:
+        db.execute("CREATE DATABASE ascii ENCODING SQL_ASCII TEMPLATE template0")
+    with psycopg.connect(connection_string(newest, "ascii")) as db:
+        db.execute("CREATE EXTENSION pin_bench")
+    done = cli("--server", connection_string(newest, "ascii"), *QUICK, "--pins", 3, "--rounds", 1)
+    assert "at 3 pins" in done.stdout
 
 
 def test_an_existing_server_without_the_extension(cli, newest):

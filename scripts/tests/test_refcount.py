@@ -1,4 +1,4 @@
-"""The patch and refcount commands. slow_designs.py runs the patched servers."""
+"""The patch and refcount commands. test_designs.py runs the patched servers."""
 
 import os
 import re

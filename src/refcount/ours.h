@@ -53,7 +53,7 @@ static struct
 /*
  * Multiply by the golden ratio, in 32.32 fixed point.  Consecutive buffers
  * get buckets that differ but are close, and so share cache lines; and since
- * the ratio is irrational, strides do not line up with the table's size.
+ * the ratio is irrational, few strides line up with the table's size.
  */
 static inline PrivateRefCountEntry **
 bucket_for(Buffer buffer)
@@ -168,6 +168,7 @@ NewPrivateRefCountEntry(Buffer buffer)
 	PrivateRefCounts.held++;
 	add_to_bucket(entry, bucket);
 	entry->buffer = buffer;
+	entry->lockmode = 0;
 
 	/* Both are zero already, but saying so spares the caller two loads. */
 	entry->refcount = 0;

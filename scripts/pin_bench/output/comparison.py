@@ -29,7 +29,7 @@ def _named(row: Any, keys: list[str]) -> str:
 
 
 def _ratio(value: float) -> str:
-    return "-" if not math.isfinite(value) else f"{value:.3f}" if value < 100 else f"{value:.3g}"
+    return "-" if not math.isfinite(value) else f"{value:.3f}" if value < 1000 else ">1000"
 
 
 def _block(rows: pd.DataFrame, keys: list[str]) -> str:

@@ -116,8 +116,8 @@ def _reserve_through_design(source: CSource) -> None:
     )
     # Pins of temporary buffers stay in the ResourceOwner, whatever the design.
     source.replace(
-        r"^(\t+)(?=PinLocalBuffer\()",
-        r"\1ResourceOwnerEnlarge(CurrentResourceOwner);\n\1",
+        lead_comment(r"\t+") + r"^(\t+)PinLocalBuffer\(",
+        r"\1ResourceOwnerEnlarge(CurrentResourceOwner);\n\g<0>",
         times=None,
     )
 
@@ -216,10 +216,18 @@ def edit_resowner(source: CSource) -> None:
         r"\g<0>\tResourceOwnerHead head;\t\t/* must be first */\n\n",
     )
     source.replace(r"^\tbool\s+releasing;\n", "")
+    source.replace_any("'releasing'", "'head.releasing'")
     source.replace(r"->releasing\b", "->head.releasing", times=None)
 
     with source.function("ResourceOwnerCreate") as function:
         function.replace(r"^\towner->name = [^\n]*\n", r"\g<0>\tdlist_init(&owner->head.pins);\n")
+
+    with source.function("ResourceOwnerForget") as function:
+        function.insert_before(
+            r'elog\(ERROR, "%s %p',
+            "\tif (IsBufferPinKind(kind) && ForgetListedPin(owner, DatumGetInt32(value)))\n"
+            "\t\treturn;\n\n",
+        )
 
     with source.function("ResourceOwnerReleaseAll") as function:
         function.insert_before(

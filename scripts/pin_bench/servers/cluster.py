@@ -165,7 +165,11 @@ class Cluster(Server):
     def connect(self) -> Connection:
         with _without_libpq_environment():
             return psycopg.connect(
-                host=str(self.folder), user="postgres", dbname="postgres", autocommit=True
+                host=str(self.folder),
+                user="postgres",
+                dbname="postgres",
+                client_encoding="UTF8",
+                autocommit=True,
             )
 
     def client(self, program: str) -> tuple[Path, dict[str, str]]:

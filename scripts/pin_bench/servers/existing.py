@@ -56,6 +56,8 @@ class ExistingServer(Server):
         super().__init__(label, settings)
         self._parameters = {"connect_timeout": str(CONNECT_SECONDS)}
         self._parameters |= parse_connection_string(connection_string)
+        # Under SQL_ASCII psycopg would return bytes for text.
+        self._parameters["client_encoding"] = "UTF8"
 
         with self.explained("connecting"), self.connect() as connection:
             found = connection.execute(

@@ -104,6 +104,15 @@ owner_script(PG_FUNCTION_ARGS)
 		else if (*step == 'k')
 			ResourceOwnerReleaseAllOfKind(CurrentResourceOwner,
 										  &buffer_pin_resowner_desc);
+		else if (*step == 'm')
+		{
+			/* Move a pin to C. */
+			ResourceOwnerEnlarge(owners[2]);
+			ResourceOwnerForgetBuffer(CurrentResourceOwner, watched);
+			ResourceOwnerRememberBuffer(owners[2], watched);
+		}
+		else if (*step == 'n')
+			ResourceOwnerNewParent(owners[1], owners[0]); /* nest B in A */
 		else if (*step == '?')
 			note_pinned(0);
 		else if (*step == 'w')
@@ -115,7 +124,7 @@ owner_script(PG_FUNCTION_ARGS)
 	}
 
 	CurrentResourceOwner = caller;
-	for (int i = 0; i < lengthof(owners); i++)
+	for (int i = lengthof(owners) - 1; i >= 0; i--)
 	{
 		release_owner(owners[i], false);
 		ResourceOwnerDelete(owners[i]);

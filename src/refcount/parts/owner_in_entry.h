@@ -90,18 +90,37 @@ AddPrivatePin(PrivateRefCountEntry *entry)
 	entry->refcount++;
 }
 
+static inline bool
+has_listed_pin(PrivateRefCountEntry *entry, ResourceOwner owner)
+{
+	return likely(entry != NULL) && likely(entry->owner == owner) &&
+		   likely(entry->owned > 0);
+}
+
 static inline PrivateRefCountEntry *
 ForgetPinOwner(Buffer buffer)
 {
 	PrivateRefCountEntry *entry = GetPrivateRefCountEntry(buffer, false);
 	ResourceOwner owner = CurrentResourceOwner;
 
-	if (likely(entry != NULL) && likely(entry->owner == owner) &&
-		likely(entry->owned > 0) && likely(!owner_is_releasing(owner)))
+	if (likely(has_listed_pin(entry, owner)) &&
+		likely(!owner_is_releasing(owner)))
 		entry->owned--;
 	else
 		ResourceOwnerForgetBuffer(owner, buffer); /* or fails, as it should */
 	return entry;
+}
+
+/* For code outside the buffer manager that moves a pin to another owner. */
+bool
+ForgetListedPin(ResourceOwner owner, Buffer buffer)
+{
+	PrivateRefCountEntry *entry = GetPrivateRefCountEntry(buffer, false);
+
+	if (!has_listed_pin(entry, owner))
+		return false;
+	entry->owned--;
+	return true;
 }
 
 /* Release an owner's listed pins just as resowner.c releases its items. */

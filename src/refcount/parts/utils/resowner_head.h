@@ -9,6 +9,7 @@
 #define RESOWNER_HEAD_H
 
 #include "lib/ilist.h"
+#include "storage/buf.h"
 #include "utils/resowner.h"
 
 /* The first member of struct ResourceOwnerData. */
@@ -25,6 +26,7 @@ ResourceOwnerGetHead(ResourceOwner owner)
 }
 
 /* in the buffer manager */
+extern bool ForgetListedPin(ResourceOwner owner, Buffer buffer);
 extern void ReleaseListedPins(ResourceOwner owner, bool warn);
 extern void AbandonListedPins(ResourceOwner owner);
 extern bool IsBufferPinKind(const ResourceOwnerDesc *kind);

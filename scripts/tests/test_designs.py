@@ -1,4 +1,4 @@
-"""Every design in a real server with assertions: `make test-designs`.
+"""Designs in real servers: ours alone, or under `make test-designs` all, with assertions.
 
 PIN_BENCH_TEST_SOURCE names the tree; the default is debian:18.
 """
@@ -15,16 +15,24 @@ from hypothesis import strategies as st
 
 from pin_bench.refcount import designs, patch
 from pin_bench.servers import host, source
+from pin_bench.servers.debian import KEYRING
 from pin_bench.servers.target import Target, running
 
-ASSERTIONS = ("--enable-cassert",)
+THOROUGH = "PIN_BENCH_TEST_ALL_DESIGNS" in os.environ
+# Without assertions, the object tree is the one that test_source.py builds.
+CONFIGURE = ("--enable-cassert",) if THOROUGH else ()
+SUITES = [(design, "regress") for design in (designs.names() if THOROUGH else [designs.OURS])]
+SUITES += [(designs.OURS, "isolation")] if THOROUGH else []
 OWNERS = [Path(__file__).parent / "refcount" / name for name in ("owners.c", "owners.sql")]
 PAGES = 300
 
 
 @pytest.fixture(scope="module")
 def tree():
-    return patch.open_tree(os.environ.get("PIN_BENCH_TEST_SOURCE", "debian:18"))
+    name = os.environ.get("PIN_BENCH_TEST_SOURCE")
+    if name is None and not KEYRING.exists():
+        pytest.skip("needs Debian's source package, or PIN_BENCH_TEST_SOURCE")
+    return patch.open_tree(name or "debian:18")
 
 
 def make_check(tree, design, folder):
@@ -32,7 +40,7 @@ def make_check(tree, design, folder):
     content = source.with_changes(source.snapshot(tree.path), patch.changed_files(tree, design))
     with host.scratch_dir() as scratch:
         copy = scratch / "tree"
-        with source.built_workspace(content, ASSERTIONS) as workspace:
+        with source.built_workspace(content, CONFIGURE) as workspace:
             source.make(workspace, "-C", folder, failure="the tests did not build")
             shutil.copytree(workspace, copy)
         if account := host.server_account():
@@ -48,20 +56,16 @@ def make_check(tree, design, folder):
                 print(diffs.read_text(errors="replace")[:20_000])
 
 
-@pytest.mark.parametrize("design", designs.names())
-def test_postgresql_regression_tests(tree, design):
-    assert "tests passed" in make_check(tree, design, "src/test/regress")
-
-
-def test_postgresql_isolation_tests_with_ours(tree):
-    assert "tests passed" in make_check(tree, designs.OURS, "src/test/isolation")
+@pytest.mark.parametrize(("design", "suite"), SUITES)
+def test_postgresql_passes_its_own_tests(tree, design, suite):
+    assert "tests passed" in make_check(tree, design, f"src/test/{suite}")
 
 
 @pytest.fixture(scope="module")
 def clusters(tree):
     changes = {"stock": None, "ours": patch.changed_files(tree, designs.OURS)}
     targets = [
-        Target(name, source.build(tree.path, None, ASSERTIONS, files), extra_sources=OWNERS)
+        Target(name, source.build(tree.path, None, CONFIGURE, files), extra_sources=OWNERS)
         for name, files in changes.items()
     ]
     with running(targets) as started:
@@ -123,6 +127,8 @@ def test_ours_releases_on_abort(ours):
         ("A+B+a?Ac?", ("10", 1)),  # one owner's end leaves another's pin
         ("A++B+iAa?Bc?", ("10", 2)),
         ("A+ik?", ("0", 0)),
+        ("A+ma?Ca?", ("10", 0)),  # a moved pin goes with its new owner
+        ("B+nAa?", ("0", 0)),  # and a child's with its parent
     ],
 )
 def test_ours_keeps_the_meaning_of_ownership(ours, script, expected):
@@ -130,7 +136,7 @@ def test_ours_keeps_the_meaning_of_ownership(ours, script, expected):
 
 
 @settings(max_examples=400)
-@given(st.lists(st.sampled_from([*"ABC++-?ack", "+i", "+-", "wa"]), max_size=20))
+@given(st.lists(st.sampled_from([*"ABC++-?ackmn", "+i", "+-", "wa"]), max_size=20))
 def test_ours_does_what_stock_does(both, steps):
     script = "A" + "".join(steps)
     stock, ours = (outcome(one, "SELECT owner_script('t', %s)", script) for one in both)
