@@ -10,7 +10,7 @@ else
 EXTENSION = pin_bench
 MODULE_big = pin_bench
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c)))
-DATA_built = pin_bench--1.0.sql
+DATA = $(wildcard pin_bench--*.sql)
 
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=pin_bench --outputdir=regress
@@ -42,9 +42,5 @@ REJECTED := $(foreach flag,$(filter -W%,$(CFLAGS)),$(call rejected,$(flag)))
 override CFLAGS := $(filter-out $(REJECTED),$(CFLAGS))
 
 $(OBJS): $(wildcard src/*.h src/*/*.h)
-
-# Each C file's functions are declared beside it; pin_bench.sql opens the script.
-pin_bench--1.0.sql: src/pin_bench.sql $(sort $(wildcard src/*.sql))
-	cat $^ > $@
 
 endif

@@ -21,14 +21,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from harness import run_driver
+from harness import one, run_driver, shown
 from pin_bench import stats, store
 from pin_bench.experiments.contention.team_view import placements
 from pin_bench.results import Results
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.target import running
-from sweep_targets import one
 
 ROUNDS = 30
 REPEATS = 8
@@ -39,8 +38,7 @@ HOT_QUERY = "SELECT count(*) FROM pgbench_accounts WHERE bid = 0"
 
 
 def show(what: str, ratios: list[float]) -> None:
-    ratio, low, high = stats.estimate(ratios)
-    print(f"{what}: {ratio:.3f} ({low:.3f} to {high:.3f})")
+    print(f"{what}: {shown(stats.estimate(ratios))}")
 
 
 def spin(cpu: int) -> int:

@@ -7,10 +7,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pin_bench import cli, runner
+from pin_bench import cli, runner, stats
 from pin_bench.results import Results
+from pin_bench.servers.base import Connection
 from pin_bench.servers.host import die_with_parent
 
 DRIVER = [sys.executable, str(Path(__file__).resolve().parents[1] / "scripts/run_bench.py")]
@@ -20,6 +21,14 @@ EIGHT_CELLS = ("--pins", "1,8,12,100", "--patterns", "fifo,random")
 class Cost(NamedTuple):
     seconds: float
     megabytes: float  # the largest resident size of the driver's own process
+
+
+def one(db: Connection, query: str, *parameters: object) -> Any:
+    return db.execute(query, parameters).fetchall()[0][0]
+
+
+def shown(estimate: stats.Estimate) -> str:
+    return f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
 
 
 def run_driver(*arguments: object) -> Cost:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import run_driver
+from harness import one, run_driver, shown
 from pin_bench import stats, store
 from pin_bench.options import choice, list_of
 from pin_bench.refcount import designs, patch
@@ -48,10 +48,6 @@ def results_of(*arguments: object) -> Results:
 def compare(tree: patch.Tree, options: str) -> Results:
     prefixes = [built.prefix for built in stock_and_ours(tree).values()]
     return results_of("compare", *prefixes, *options.split())
-
-
-def shown(estimate: stats.Estimate) -> str:
-    return f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
 
 
 def speed(tree: patch.Tree) -> None:
@@ -98,7 +94,7 @@ def ranking(tree: patch.Tree) -> None:
 
 
 def _log_cost(session: Session, query: str, *parameters: object) -> float:
-    return float(np.log(session.connection.execute(query, parameters).fetchall()[0][0]))
+    return float(np.log(one(session.connection, query, *parameters)))
 
 
 def _after_burst(server: Server) -> None:

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from harness import busy_loops, run_driver
+from harness import busy_loops, one, run_driver, shown
 from pin_bench import stats, store
 from pin_bench.servers.base import Connection, Server, Session
 from pin_bench.servers.cluster import Cluster, restart
@@ -15,10 +15,6 @@ from pin_bench.servers.target import Target, released, running
 
 PLAIN_LOOP = [Path(__file__).with_name(f"plain_loop.{kind}") for kind in ("c", "sql")]
 ROUNDS = 10
-
-
-def one(db: Connection, query: str, *parameters: Any) -> Any:
-    return db.execute(query, parameters).fetchall()[0][0]
 
 
 def timed_ms(db: Connection, query: str, *parameters: Any) -> float:
@@ -43,8 +39,7 @@ def against_plain_loop(server: Cluster) -> None:
                 query = "SELECT plain_loop('pages', %s, %s, 8192)"
                 plain = statistics.median(one(db, query, pins, pins + 4096) for _ in range(3))
             ratios.append(ours / plain)
-        ratio, low, high = stats.estimate(ratios)
-        print(f"read / plain loop at {pins} pins: {ratio:.3f} ({low:.3f} to {high:.3f})")
+        print(f"read / plain loop at {pins} pins: {shown(stats.estimate(ratios))}")
 
 
 def call_costs(server: Cluster) -> None:

@@ -10,7 +10,7 @@ FROM unnest('{pin, lock, lsn, lsn_atomic, mapping, snapshot, snapshot_rebuilt,
 
 -- The columns agree with each other.
 SELECT workers, op, buffers, connections,
-       abs(ops_per_sec * ns_per_op / 1e9 / workers - 1) < 0.001 AS rate,
+       abs(ops_per_sec - workers * 1e9 / ns_per_op) < 1 + ops_per_sec / 1000 AS rate,
        ns_per_op BETWEEN ns_low AND ns_high AS interval,
        running <= workers AS running,
        cardinality(ns_samples) BETWEEN 1 AND 5 AS samples

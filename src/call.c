@@ -35,6 +35,16 @@ arg_int(FunctionCallInfo fcinfo, int argno, const char *name, int64 min,
 	return value;
 }
 
+bool
+arg_bool(FunctionCallInfo fcinfo, int argno, const char *name)
+{
+	if (PG_ARGISNULL(argno))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s must not be null", name),
+				errhint("Valid values are: true, false."));
+	return PG_GETARG_BOOL(argno);
+}
+
 int
 arg_choice(FunctionCallInfo fcinfo, int argno, const char *name,
 		   const char *const *choices)

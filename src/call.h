@@ -11,6 +11,8 @@
 extern int64 arg_int(FunctionCallInfo fcinfo, int argno, const char *name,
 					 int64 min, int64 max);
 
+extern bool arg_bool(FunctionCallInfo fcinfo, int argno, const char *name);
+
 /* The index of a text argument in "choices", a list that ends with NULL. */
 extern int arg_choice(FunctionCallInfo fcinfo, int argno, const char *name,
 					  const char *const *choices);

@@ -174,7 +174,7 @@ pages_require(const PageSource *source, int64 count)
 					   "%d",
 					   (long long) count, pool_share(source->local)),
 				errdetail("A run may use half of %s.", setting),
-				errhint("Ask for fewer pins or pages, or raise %s to %lldMB.",
+				errhint("Ask for a smaller run, or raise %s to %lldMB.",
 						setting,
 						(long long) (2 * count * BLCKSZ - 1) / 1048576 + 1));
 

@@ -111,7 +111,7 @@ measure_as_asked(FunctionCallInfo fcinfo)
 
 	options.pressure =
 		arg_int(fcinfo, ARG_PRESSURE, "pressure", 0, MAX_PRESSURE);
-	options.keep = !PG_ARGISNULL(ARG_KEEP) && PG_GETARG_BOOL(ARG_KEEP);
+	options.keep = arg_bool(fcinfo, ARG_KEEP, "keep");
 	return measure(options,
 				   arg_int(fcinfo, ARG_SAMPLES, "samples", 1, MAX_SAMPLES));
 }

@@ -182,7 +182,7 @@ trial_as_asked(FunctionCallInfo fcinfo)
 	options->seed = arg_int(fcinfo, ARG_SEED, "seed", 0, PG_UINT32_MAX);
 	options->ops = arg_int(fcinfo, ARG_OPS, "ops", 1, MAX_OPS);
 	options->stride = 1;
-	options->keep = !PG_ARGISNULL(ARG_KEEP) && PG_GETARG_BOOL(ARG_KEEP);
+	options->keep = arg_bool(fcinfo, ARG_KEEP, "keep");
 	if (!PG_ARGISNULL(ARG_PAGES))
 		options->pages = arg_int(fcinfo, ARG_PAGES, "pages", options->pins,
 								 4 * MAX_TABLE_PINS);

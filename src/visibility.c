@@ -228,11 +228,7 @@ pin_bench_visibility(PG_FUNCTION_ARGS)
 
 	run.job.test = arg_choice(fcinfo, ARG_TEST, "test", test_names);
 	run.job.hinted = arg_choice(fcinfo, ARG_HINTS, "hints", hint_names);
-	if (PG_ARGISNULL(ARG_COUNT_LOOKUPS))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("count_lookups must not be null"),
-				errhint("Valid values are: true, false."));
-	run.count_lookups = PG_GETARG_BOOL(ARG_COUNT_LOOKUPS);
+	run.count_lookups = arg_bool(fcinfo, ARG_COUNT_LOOKUPS, "count_lookups");
 
 	run_guarded(measure, &run);
 

@@ -182,7 +182,7 @@ def test_a_new_header_appears_everywhere(tmp_path, tree):
     copy = tmp_path / "checkout"
     for name in ("src", "scripts"):
         shutil.copytree(CHECKOUT / name, copy / name, ignore=shutil.ignore_patterns("*.o"))
-    for name in ("Makefile", "pin_bench.control"):
+    for name in ("Makefile", "pin_bench.control", "pin_bench--1.0.sql"):
         shutil.copyfile(CHECKOUT / name, copy / name)
     (copy / "src/refcount/Packed_19.h").write_text('#define REFCOUNT_PACKED\n#include "cached.h"\n')
     (copy / "src/refcount/._Packed_19.h").write_text("an editor's")

@@ -11,7 +11,8 @@ from pin_bench.console import say
 from pin_bench.servers.host import cache_dir, make_jobs, require_compiler, run_program
 from pin_bench.servers.installation import Installation
 
-SOURCE_SUFFIXES = {".c", ".h", ".sql", ".mk"}
+SOURCE_SUFFIXES = {".c", ".h", ".mk"}
+INSTALL_SCRIPT = "pin_bench--1.0.sql"
 LIBRARY_SUFFIXES = {".so", ".dylib"}
 
 
@@ -24,7 +25,7 @@ def source_root() -> Path:
 def sources() -> dict[Path, Path]:
     """Each source file, by its place in a build folder."""
     root = source_root()
-    files = [root / "Makefile", root / "pin_bench.control"]
+    files = [root / "Makefile", root / "pin_bench.control", *root.glob("pin_bench--*.sql")]
     files += [file for file in (root / "src").rglob("*") if file.suffix in SOURCE_SUFFIXES]
     return {file.relative_to(root): file for file in files}
 
@@ -60,6 +61,8 @@ def install_with_extension(
             say(f"Building the extension for {original.version}")
             original.copy_build_files_to(folder / "install")
             copy_sources(files, folder / "build")
+            with (folder / "build" / INSTALL_SCRIPT).open("a") as script:
+                script.writelines(f.read_text() for f in extra_sources if f.suffix == ".sql")
             run_program(
                 ["make", "-s", make_jobs(), f"PG_CONFIG={copy.bin / 'pg_config'}"],
                 f"the extension did not build for {original.version}",
