@@ -32,7 +32,7 @@ SPARE_PAGES = 4096
 
 POOLS = ("shared_buffers", "temp_buffers")
 OPS = 1024
-SAMPLES = 7
+SAMPLES = 11
 MIN_POOL = 32_768  # buffers; one size for all ordinary runs, since it moves the figures
 
 QUERY = """
@@ -62,6 +62,8 @@ class Sweep(Experiment[PinCell]):
     fact_columns = ("pages",)
     work_facts = ("pages",)
     axis = "pins"
+    # With two, one disturbed turn spoils a round; the median of four ignores it.
+    paired_turns = 4
     profiled_function = "timed_sample*"
 
     def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
