@@ -68,6 +68,23 @@ def test_sweep_and_report(cli, tmp_path, temporary):
     assert "never overwritten" in cli("--out", folder, exit_code=2).stderr
 
 
+def test_all_makes_one_report_that_opens_with_findings(cli, tmp_path, temporary):
+    done = cli("all", "--server", 18, "--rounds", 1, "--out", "out", env={"TMPDIR": str(temporary)})
+    names = ["sweep", "contention", "queries", "refcount", "scaling", "visibility"]
+    run = json.loads((tmp_path / "out/run.json").read_text())
+    assert (run["parts"], run["failures"]) == (names, {})
+    assert [line for line in done.stdout.splitlines() if line in names] == names
+    assert set(pd.read_csv(tmp_path / "out/sweep/results.csv")["shape"]) == {"window"}
+
+    report = tmp_path / "out/report.html"
+    page = report.read_text()
+    opening = page.partition("<img")[0]
+    assert all(f">{name}</a>: " in opening for name in names)
+    report.unlink()
+    cli("report", "out")
+    assert report.read_text() == page
+
+
 def test_compare_pairs_equal_work_and_heads_with_differences(cli, tmp_path):
     settings = "--set", "2:shared_buffers=32MB", "--set", "3:data_checksums=off"
     done = cli("compare", 17, 18, 18, *QUICK, *settings, "--rounds", 3, "--out", "out")

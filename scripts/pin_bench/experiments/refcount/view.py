@@ -132,7 +132,8 @@ def page(results: Results) -> Page:
         "bytes": _curves(results, panels[:1], "Memory", "bytes", ("bytes", "bytes", "bytes")),
         "layout": _layout_plot(results),
     }
-    findings = [TABLE_ALONE, *(_extremes(title, rows) for title, rows in panels)]
+    first, *others = (_extremes(title, rows) for title, rows in panels)
+    findings = [first, TABLE_ALONE, *others]
     title = "pin_bench refcount: the table alone"
     return Page(title, findings, _short_table(results, *panels[0]), figures)
 

@@ -26,6 +26,10 @@ SWEEP_PINS = (1, 2, 4, 6, 7, 8, 9, 10, 12, 16, 17, 24, 31, 32, 33, 48, 64, 65, 1
 SWEEP_PINS_LARGE = (200, 500, 1000, 2000, 5000, 10_000)
 FEW_PINS = (1, 8, 12, 32, 100, 1000, 10_000)
 
+# Under this time limit, the full grid would get too few rounds for useful intervals.
+BRIEF_SECONDS = 15
+BRIEF_PINS = (*FEW_PINS, 9, 33, 64, 65)
+
 # As in src/schedule.h.
 MAX_PINS = 1_000_000
 SPARE_PAGES = 4096
@@ -94,16 +98,18 @@ class Sweep(Experiment[PinCell]):
             add(option, type=integer(low, high), default=low, metavar="N", help=text)
 
     def cells(self) -> list[PinCell]:
-        args, brief = self.args, self.comparing
-        pins = sorted(args.pins or (FEW_PINS if brief else SWEEP_PINS + SWEEP_PINS_LARGE))
+        args, comparing = self.args, self.comparing
+        brief = (getattr(args, "time_limit", None) or math.inf) < BRIEF_SECONDS
+        counts = BRIEF_PINS if brief else SWEEP_PINS + SWEEP_PINS_LARGE
+        pins = sorted(args.pins or (FEW_PINS if comparing else counts))
         patterns = args.patterns or PATTERNS
-        shapes = args.shapes or (SHAPES[:1] if brief else SHAPES)
-        layers = args.layers or (LAYERS[:1] if brief else MAIN_LAYERS)
+        shapes = args.shapes or (SHAPES[:1] if comparing or brief else SHAPES)
+        layers = args.layers or (LAYERS[:1] if comparing else MAIN_LAYERS)
 
         grid = list(product(pins, patterns, layers, shapes))
-        if args.pressure and args.layers and not brief and "empty" not in layers:
+        if args.pressure and args.layers and not comparing and "empty" not in layers:
             grid += product(pins, patterns[:1], ["empty"], shapes[:1])
-        if not (args.layers or brief):
+        if not (args.layers or comparing):
             few = pins if len(pins) <= len(FEW_PINS) or args.pins else FEW_PINS
             grid += product(few, patterns[:1], LAYERS[len(MAIN_LAYERS) :], shapes[:1])
         common = args.background, args.stride, args.pressure
@@ -133,11 +139,9 @@ class Sweep(Experiment[PinCell]):
     def prepare(self, server: Server, cells: list[PinCell]) -> None:
         spare = {pool: int(server.info["settings"][pool]) // 2 for pool in POOLS}
         if self.args.relation:
-            with server.connect() as connection:
-                size = "SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::int"
-                spare["the relation"] = connection.execute(size, [self.args.relation]).fetchall()[
-                    0
-                ][0]
+            size = "SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::int"
+            with server.connect() as db:
+                spare["the relation"] = db.execute(size, [self.args.relation]).fetchall()[0][0]
         for name, pages in spare.items():
             self._spare[name] = min(self._spare[name], pages)
 
