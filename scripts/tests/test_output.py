@@ -13,6 +13,7 @@ import simulated
 from pin_bench.experiments.sweep import analysis, view
 from pin_bench.output import comparison, context, text
 from pin_bench.output.report import present
+from pin_bench.results import Results
 from simulated import cell
 
 PINS = (1, 8, 9, 32, 33, 100)
@@ -41,6 +42,19 @@ def test_findings_name_the_cliffs_and_the_share():
     findings = " ".join(view.page(results).findings)
     assert "80.0 ns (80.0 to 80.0) at 1 pin and 160 ns" in findings
     assert "19% at 100 pins" in findings
+
+
+def test_a_machine_that_changes_speed_is_named_and_hides_no_cliff():
+    steady = simulated.results(layered_truth(), ["18"], rounds=7)
+    samples = steady.samples.copy()
+    samples.loc[samples["round"] > 3, "ns_per_op"] *= 2
+    unsteady = Results(steady.run, samples)
+
+    found = analysis.cliffs(unsteady, "fifo", "window")
+    assert [cliff.before for cliff in found] == [8, 32]
+    assert [cliff.rise for cliff in found] == pytest.approx([140 / 80, 3], rel=0.05)
+    assert context.cautions(steady) == []
+    assert "speed varied" in " ".join(context.cautions(unsteady))
 
 
 def test_a_second_cliff_is_listed_with_no_cause():

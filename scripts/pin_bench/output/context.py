@@ -9,6 +9,9 @@ from pin_bench.results import Results
 
 COMPARED_FIELDS = ("assertions", "optimized", "checksums", "huge_pages", "compiler", "version")
 
+# A time this far above its fastest round's is more than restarts explain.
+UNSTEADY = 1.15
+
 
 def build_warning(server: dict[str, Any]) -> str:
     faults = ["assertion"] * server["assertions"] + ["unoptimised"] * (server["optimized"] is False)
@@ -91,6 +94,19 @@ def _skipped(results: Results) -> list[str]:
     return lines
 
 
+def _unsteady(results: Results) -> list[str]:
+    """Samples cannot dodge a rival on the core's other hardware thread, but rounds can show it."""
+    names = [*results.keys, "server"]
+    fastest = results.rounds.groupby(names)["ns_per_op"].min()
+    excess = (results.table.set_index(names)["ns_per_op"] / fastest).median()
+    if excess < UNSTEADY or not results.experiment.single_cpu:
+        return []
+    return [
+        f"The machine's speed varied: the median cell took {excess:.2f} times as long as in its "
+        "fastest round. Another thread or virtual machine may have shared the core."
+    ]
+
+
 def cautions(results: Results) -> list[str]:
     run = results.run
     lines = [
@@ -115,4 +131,4 @@ def cautions(results: Results) -> list[str]:
         )
     if results.table["rounds"].min() < 2:
         lines.append("A cell with one round has no interval.")
-    return lines + _skipped(results)
+    return lines + _unsteady(results) + _skipped(results)

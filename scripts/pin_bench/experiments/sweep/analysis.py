@@ -1,6 +1,6 @@
 """What follows from a sweep's curves: differences between layers, and cliffs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -32,10 +32,13 @@ def uses_resowner(results: Results) -> bool:
     return results.servers[0]["pins_use_resowner"] is not False
 
 
+def _of_curve(rows: pd.DataFrame, layer: str, pattern: str, shape: str) -> pd.DataFrame:
+    return rows[(rows["layer"] == layer) & (rows["pattern"] == pattern) & (rows["shape"] == shape)]
+
+
 def curve(results: Results, layer: str, pattern: str, shape: str) -> pd.DataFrame:
-    table = results.table
-    chosen = (table["layer"] == layer) & (table["pattern"] == pattern) & (table["shape"] == shape)
-    return table[chosen].set_index("pins", drop=False).rename_axis(None)
+    points = _of_curve(results.table, layer, pattern, shape)
+    return points.set_index("pins", drop=False).rename_axis(None)
 
 
 def combination(results: Results, weights: Mapping[str, int]) -> pd.DataFrame:
@@ -65,25 +68,37 @@ def breakdown(results: Results) -> pd.DataFrame:
     return pd.concat(table.merge(complete).assign(part=part) for part, table in tables.items())
 
 
-def _steps(points: pd.DataFrame, least_rise: float) -> Iterator[tuple[int, int]]:
-    """Neighbouring pin counts between which a curve rises by more than its noise."""
-    for low, high in pairwise(points[points["pins"] <= LARGEST_ARRAY].to_dict("records")):
-        clear = high["ns_low"] > low["ns_per_op"] and high["ns_per_op"] > low["ns_high"]
-        if clear and high["ns_per_op"] >= low["ns_per_op"] * least_rise:
-            yield low["pins"], high["pins"]
+def _steps(
+    results: Results, layer: str, pattern: str, shape: str, least_rise: float
+) -> dict[tuple[int, int], float]:
+    """The rise between neighbouring pin counts, where it is more than noise.
+
+    Neighbours are measured moments apart, so their ratio within a round holds even if the
+    machine's speed differs between rounds.
+    """
+    rounds = _of_curve(results.rounds, layer, pattern, shape)
+    times = rounds.pivot(index="round", columns="pins", values="log_ns")
+    steps = {}
+    for before, after in pairwise(pins for pins in map(int, times) if pins <= LARGEST_ARRAY):
+        rise = stats.estimate((times[after] - times[before]).dropna()).exp()
+        if rise.low > 1 and rise.value >= least_rise:
+            steps[before, after] = rise.value
+    return steps
 
 
 def cliffs(results: Results, pattern: str, shape: str) -> list[Cliff]:
     """A step in the ResourceOwner's curve is its array's; any other is the refcount array's."""
-    read, owner = (curve(results, layer, pattern, shape) for layer in ("read", "resowner"))
-    owner_steps = list(_steps(owner, OWNER_CLIFF_RISE)) if uses_resowner(results) else []
+    owner = curve(results, "resowner", pattern, shape)
+    steps = _steps(results, "read", pattern, shape, CLIFF_RISE)
+    owner_steps = {}
+    if uses_resowner(results):
+        owner_steps = _steps(results, "resowner", pattern, shape, OWNER_CLIFF_RISE)
 
     found: dict[str, Cliff] = {}
     unexplained = []
-    for before, after in sorted({*_steps(read, CLIFF_RISE), *owner_steps}):
+    for (before, after), rise in sorted((steps | owner_steps).items()):
         in_owner = (before, after) in owner_steps
-        layer, times = ("resowner", owner) if in_owner else ("read", read)
-        cliff = Cliff(layer, before, after, times["ns_per_op"][after] / times["ns_per_op"][before])
+        cliff = Cliff("resowner" if in_owner else "read", before, after, rise)
         cause = ""
         if after <= before * CLIFF_SPAN and (in_owner or len(owner) or not uses_resowner(results)):
             cause = "ResourceOwner array" if in_owner else "refcount array"
