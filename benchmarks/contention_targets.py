@@ -4,10 +4,10 @@ Name the parts to run, of: calls, defaults, pgbench. Each takes one or two minut
 two idle cores.
 """
 
+import math
 import multiprocessing
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,9 +17,7 @@ from contextlib import closing
 from itertools import product
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from harness import one, run_driver, shown
 from pin_bench import stats, store
@@ -30,11 +28,15 @@ from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.target import running
 
 ROUNDS = 30
-REPEATS = 8
+REPEATS = 12
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 
 # Each call finds nothing, and pins the index's root and its first leaf.
 HOT_QUERY = "SELECT count(*) FROM pgbench_accounts WHERE bid = 0"
+OUR_QUESTION = (
+    "compare 18 18 --set 1:data_checksums=off --experiment contention --ops lsn --workers 1,2 "
+    "--time-limit 4"
+)
 
 
 def show(what: str, ratios: list[float]) -> None:
@@ -90,13 +92,15 @@ def calls() -> None:
 
 def measured(*arguments: object) -> tuple[float, Results]:
     with tempfile.TemporaryDirectory() as folder:
-        seconds = run_driver(*arguments, "--server", 18, "--out", folder).seconds
+        seconds = run_driver(*arguments, "--out", folder).seconds
         return seconds, store.load(Path(folder))
 
 
 def defaults() -> None:
     for experiment in ("contention", "visibility"):
-        (took, first), (took_again, second) = measured(experiment), measured(experiment)
+        (took, first), (took_again, second) = (
+            measured(experiment, "--server", 18) for _ in range(2)
+        )
         gaps = (second.table["ns_per_op"] / first.table["ns_per_op"] - 1).abs()
         several = gaps[first.table["workers"] > 1]
         print(
@@ -108,7 +112,7 @@ def defaults() -> None:
 def by_placement(runs: list[Results]) -> None:
     """Is the error the harness's, or that of the CPUs' distance from each other?"""
     samples = pd.concat([run.samples for run in runs], keys=range(len(runs)), names=["run"])
-    for placed in placements(samples[samples["checksums"] == "on"]):
+    for placed in placements(samples[samples["server"] == runs[0].labels[1]]):
         rates = 2e9 / placed.groupby("run")["ns_per_op"].median()
         print(
             f"pin_bench, rate of 2, at a handoff near {placed['handoff_ns'].median():.0f} ns "
@@ -129,22 +133,28 @@ def transactions_a_second(server: Server, clients: int) -> float:
     return float(re.findall(r"tps = ([\d.]+)", run_pgbench(server, *options, script=HOT_QUERY))[0])
 
 
-def answers(rates: list[list[float]]) -> dict[str, NDArray[np.float64]]:
-    """The logarithm of each answer, in each repeat."""
-    off_1, off_2, on_1, on_2 = np.log(rates).T
+def answers(off_1: float, off_2: float, on_1: float, on_2: float) -> dict[str, float]:
+    """From the rates of one and two backends, with checksums off and on."""
     return {
         "rate of 1": on_1,
         "rate of 2": on_2,
-        "2 against 1": on_2 - on_1,
-        "checksums on against off, at 1": on_1 - off_1,
-        "checksums on against off, at 2": on_2 - off_2,
+        "2 against 1": on_2 / on_1,
+        "checksums on against off, at 1": on_1 / off_1,
+        "checksums on against off, at 2": on_2 / off_2,
     }
+
+
+def our_answers(run: Results) -> dict[str, float]:
+    found = answers(*run.table["workers"] * 1e9 / run.table["ns_per_op"])
+    for row in run.comparison.to_dict("records"):
+        found[f"checksums on against off, at {row['workers']}"] = 1 / row["ratio"]
+    return found
 
 
 def pgbench() -> None:
     """The question: how fast do one and two backends read a hot page, by checksums?
 
-    pgbench gets a second for each of the four answers, on servers that are ready. The driver
+    pgbench gets a second for each of the four rates, on servers that are ready. `compare`
     gets four seconds, and has to make its servers in them.
     """
     theirs, runs = [], []
@@ -157,19 +167,20 @@ def pgbench() -> None:
 
         for _ in range(REPEATS):
             restart([on, off])
-            theirs.append([transactions_a_second(*cell) for cell in product((off, on), (1, 2))])
-            options = ["--ops", "lsn", "--workers", "1,2", "--time-limit", 4]
-            runs.append(measured("contention", *options)[1])
-    ours = [list(run.table["workers"] * 1e9 / run.table["ns_per_op"]) for run in runs]
+            rates = [transactions_a_second(*cell) for cell in product((off, on), (1, 2))]
+            theirs.append(answers(*rates))
+            runs.append(measured(*OUR_QUESTION.split())[1])
 
+    their_logs, our_logs = (
+        pd.DataFrame(found).map(math.log) for found in (theirs, list(map(our_answers, runs)))
+    )
     print(f"standard deviation of the answer over {REPEATS} repeats")
-    for question, their_logs in answers(theirs).items():
-        our_logs = answers(ours)[question]
-        their_error, our_error = map(statistics.stdev, (their_logs, our_logs))
+    for question in their_logs:
+        their, our = their_logs[question], our_logs[question]
         print(
-            f"{question}: pgbench {np.exp(their_logs.mean()):,.3f} +- {their_error:.1%}, "
-            f"pin_bench {np.exp(our_logs.mean()):,.3f} +- {our_error:.1%}; "
-            f"our error over theirs {our_error / their_error:.2f}"
+            f"{question}: pgbench {math.exp(their.mean()):,.3f} +- {their.std():.1%}, "
+            f"pin_bench {math.exp(our.mean()):,.3f} +- {our.std():.1%}; "
+            f"our error over theirs {our.std() / their.std():.2f}"
         )
     by_placement(runs)
 
