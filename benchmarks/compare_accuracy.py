@@ -95,7 +95,8 @@ def summarize(name: str, tables: list[Table]) -> None:
 
 def main(args: argparse.Namespace) -> None:
     tables: dict[str, list[Table]] = {"`compare`": []}
-    planted: list[str] = []
+    planted: list[list[str]] = []
+    mean_times: list[float] = []
     share = min(1, (os.cpu_count() or 1) / (1 + args.busy))
 
     with (
@@ -112,7 +113,8 @@ def main(args: argparse.Namespace) -> None:
             alarm = bool(verdicts & {"faster", "slower"})
             seconds = results.run["seconds"]
             tables["`compare`"].append(Table(list(results.comparison["ratio"]), alarm, seconds))
-            planted += planted_verdicts(results)
+            planted.append(planted_verdicts(results))
+            mean_times.append(results.turns["log_ns"].mean())
 
             if number % args.peers_every == 0:
                 for name, method in ("nanobench's method", nanobench), ("one long mean", long_mean):
@@ -120,10 +122,16 @@ def main(args: argparse.Namespace) -> None:
                         table = peer_table(method, servers, budget, share)
                         tables.setdefault(f"{name}, {how}", []).append(table)
 
+    # Chosen by the machine's speed, which says nothing of the ratios but how noisy they are.
+    quietest = np.argsort(mean_times)[: max(1, args.tables // 4)]
+    tables["`compare`, the quietest quarter"] = [tables["`compare`"][i] for i in quietest]
+
     print("| method | time | rms error | tables with a false alarm |\n|---|---|---|---|")
     for name, found in tables.items():
         summarize(name, found)
-    print(f"3% planted: {planted.count('slower')} of {len(planted)} cells called slower")
+    caught = np.array(planted) == "slower"
+    print(f"3% planted: {caught.mean():.0%} of cells called slower, ", end="")
+    print(f"and {caught[quietest].mean():.0%} in the quietest quarter")
 
 
 if __name__ == "__main__":

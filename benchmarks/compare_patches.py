@@ -42,7 +42,7 @@ def main(args: argparse.Namespace) -> None:
         chain = 'asm volatile("imul $1, %0, %0" : "+r"(blockNum));' * args.multiplications
         edit(base, tree, r"^ReadBuffer\(.*\n\{", rf"\g<0> {chain}")
         runs = pd.concat(
-            compare(folder / str(run), base, tree, *EIGHT_CELLS, "--time-limit", 9).comparison
+            compare(folder / str(run), base, tree, *EIGHT_CELLS).comparison
             for run in range(args.runs)
         )
         runs["slower"] = runs["verdict"] == "slower"
@@ -54,5 +54,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", type=Path, help="a tree of 18 (default: Debian's)")
     parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--multiplications", type=int, default=3, help="the delay; x86 only")
+    parser.add_argument("--multiplications", type=int, default=10, help="the delay; x86 only")
     main(parser.parse_args())
