@@ -12,7 +12,7 @@ bench: .venv/installed
 	$(BIN)/python scripts/run_bench.py
 
 test: lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 # Builds PostgreSQL with assertions.  DESIGN=ours keeps to one design.
 test-designs: .venv/installed-dev

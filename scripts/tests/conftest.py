@@ -25,10 +25,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Tests that share a cluster, or PostgreSQL's object tree, run in one process."""
     for item in items:
+        group = "builds" if item.path.stem in ("test_designs", "test_source") else item.path.stem
         if "server_name" in item.fixturenames:
             item.add_marker(pytest.mark.each_server)
+            group = f"server-{SERVERS.index(item.callspec.params['server_name'])}"
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session", params=SERVERS)
