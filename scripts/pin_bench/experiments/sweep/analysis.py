@@ -78,8 +78,9 @@ def _steps(
     """
     rounds = _of_curve(results.rounds, layer, pattern, shape)
     times = rounds.pivot(index="round", columns="pins", values="log_ns")
+    counts = sorted({pins for pins in rounds["pins"] if pins <= LARGEST_ARRAY})
     steps = {}
-    for before, after in pairwise(pins for pins in map(int, times) if pins <= LARGEST_ARRAY):
+    for before, after in pairwise(counts):
         rise = stats.estimate((times[after] - times[before]).dropna()).exp()
         if rise.low > 1 and rise.value >= least_rise:
             steps[before, after] = rise.value
