@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from pin_bench.refcount import designs, patch
 from pin_bench.servers import host, source
-from pin_bench.servers.debian import KEYRING
 from pin_bench.servers.target import Target, running
+from support import skip_without_debian_source
 
 THOROUGH = "PIN_BENCH_TEST_ALL_DESIGNS" in os.environ
 # Without assertions, the object tree is the one that test_source.py builds.
@@ -30,8 +30,8 @@ PAGES = 300
 @pytest.fixture(scope="module")
 def tree():
     name = os.environ.get("PIN_BENCH_TEST_SOURCE")
-    if name is None and not KEYRING.exists():
-        pytest.skip("needs Debian's source package, or PIN_BENCH_TEST_SOURCE")
+    if name is None:
+        skip_without_debian_source()
     return patch.open_tree(name or "debian:18")
 
 

@@ -15,13 +15,13 @@ from pin_bench.errors import BenchError
 from pin_bench.refcount import designs, patch
 from pin_bench.refcount.flatten import flatten
 from pin_bench.servers.target import released
+from support import skip_without_debian_source
 
 PATCHED = ("configure", patch.BUFMGR, patch.RESOWNER)
 
 
 def release(major):
-    if shutil.which("apt-get") is None:
-        pytest.skip("fetching PostgreSQL's source needs apt")
+    skip_without_debian_source()
     return patch.open_tree(f"debian:{major}").path
 
 

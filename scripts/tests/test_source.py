@@ -8,9 +8,9 @@ import pytest
 
 from pin_bench.errors import BenchError
 from pin_bench.servers import source
-from pin_bench.servers.debian import KEYRING, debian_source
+from pin_bench.servers.debian import debian_source
 from pin_bench.servers.target import running
-from support import one
+from support import one, skip_without_debian_source
 
 pytestmark = pytest.mark.skipif(shutil.which("git") is None, reason="needs git")
 
@@ -58,8 +58,8 @@ def test_a_snapshot_follows_content_alone(tmp_path, monkeypatch):
         source.snapshot(tree, "nope")
 
 
-@pytest.mark.skipif(not KEYRING.exists(), reason="needs Debian's source package")
 def test_a_patch_is_built_and_the_tree_is_left_alone(tmp_path):
+    skip_without_debian_source()
     tree = Path(shutil.copytree(debian_source(18), tmp_path / "post gres@home"))
     commit_all(tree)
     original = (tree / BUFMGR).read_text()
