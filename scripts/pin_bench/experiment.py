@@ -106,6 +106,10 @@ class Experiment(ABC, Generic[C]):
         """For an experiment in which some cells' turns are far longer than others'."""
         return self.paired_turns
 
+    def alternates(self, cell: C) -> bool:
+        """Must a server never take two turns running, since the second would find warm caches?"""
+        return False
+
     @abstractmethod
     def measure(self, session: Session, cell: C, seed: int) -> Turn:
         """Take one turn. Equal arguments must mean equal work on every server."""

@@ -115,7 +115,9 @@ class Scheduler:
         rows = []
         for turn in range(turns):
             seed = self._random.getrandbits(32)
-            for index in turn_order(len(sessions), (number - 1) * turns + turn):
+            # If a round must keep to one order, the rounds balance each other.
+            place = number - 1 if experiment.alternates(cell) else (number - 1) * turns + turn
+            for index in turn_order(len(sessions), place):
                 server = sessions[index].server
                 with server.explained(f"measuring {describe(cell)}"):
                     result = experiment.measure(sessions[index], cell, seed)

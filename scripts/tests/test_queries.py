@@ -311,6 +311,15 @@ def test_compare_names_the_backward_scans_gap(cli, tmp_path):
     assert "in-list-asc visits" not in printed
 
 
+def test_servers_alternate_within_a_round_and_swap_between_rounds(cli, tmp_path):
+    options = ["--variants", "primary-key", "--rounds", 2, "--out", "out"]
+    cli("compare", 17, 18, "--experiment", "queries", *options)
+    turns = pd.read_csv(tmp_path / "out/samples.csv").drop_duplicates(["round", "turn", "server"])
+    first, second = turns.groupby("round")["server"].agg(list)
+    assert len(first) > 2
+    assert first == [17, 18] * (len(first) // 2) == second[::-1]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -257,6 +257,10 @@ class Queries(Experiment[QueryCell]):
             return 2
         return min(MAX_TURNS, 2 * max(1, self._executions_in_round(cell) // 2))
 
+    def alternates(self, cell: QueryCell) -> bool:
+        # A turn can be a single execution, which is up to 30% quicker straight after itself.
+        return cell.workload != "hot-page"
+
     def _prepared(self, session: Session, cell: QueryCell) -> Prepared:
         prepared: Prepared | None = session.state.get(cell)
         if prepared is None:
