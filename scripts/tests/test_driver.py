@@ -16,7 +16,8 @@ import pytest
 
 from conftest import CHECKOUT, DRIVER
 from pin_bench.servers import host
-from pin_bench.servers.target import released
+from pin_bench.servers.cluster import restart
+from pin_bench.servers.target import released, running
 from support import wait_until
 
 QUICK = ("--pins", "1,12", "--patterns", "fifo", "--shapes", "window", "--layers", "read")
@@ -99,6 +100,22 @@ def test_compare_pairs_equal_work_and_heads_with_differences(cli, tmp_path):
     table = pd.read_csv(tmp_path / "out/compare.csv")
     assert len(table) == 4 and set(table["baseline"]) == {17}
     assert table.eval("ratio_low <= ratio <= ratio_high").all()
+
+
+def test_a_restart_runs_new_copies_of_the_binaries():
+    def mapped_inodes(cluster):
+        with cluster.connect() as db:
+            db.execute("SELECT pin_bench_info()")
+            lines = Path(f"/proc/{db.info.backend_pid}/maps").read_text().splitlines()
+        names = ("/postgres", "/pin_bench.so")
+        return {line.rpartition("/")[2]: line.split()[4] for line in lines if line.endswith(names)}
+
+    with running(["18"]) as (cluster,):
+        before = mapped_inodes(cluster)
+        restart([cluster])
+        after = mapped_inodes(cluster)
+    assert after["postgres"] != before["postgres"]
+    assert after["pin_bench.so"] != before["pin_bench.so"]
 
 
 def test_saved_folders_compare_unpaired_and_drive_the_gate(cli, tmp_path):

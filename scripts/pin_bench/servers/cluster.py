@@ -1,6 +1,7 @@
 """A throwaway cluster, on a private socket."""
 
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -93,6 +94,17 @@ class Cluster(Server):
             cwd=self.folder,
             **host.server_account(),
         )
+
+    def renew_binaries(self) -> None:
+        """Put the code in new physical pages, which a restart alone would not.
+
+        An unlucky placement can slow a server by a third, for as long as the file stays cached.
+        """
+        copy = self.installation
+        for binary in (copy.bin / "postgres", *copy.modules.glob("pin_bench.*")):
+            renewed = binary.with_name("renewed")
+            shutil.copy2(binary, renewed)
+            renewed.replace(binary)
 
     def launch(self) -> None:
         """Start without waiting, so that several clusters can start together."""
@@ -189,6 +201,7 @@ def restart(clusters: Sequence[Cluster]) -> None:
         cluster.begin_stop()
     for cluster in clusters:
         cluster.stop()
+        cluster.renew_binaries()
         cluster.launch()
     for cluster in clusters:
         cluster.wait_until_ready()
