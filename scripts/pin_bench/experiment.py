@@ -80,6 +80,10 @@ class Experiment(ABC, Generic[C]):
     def default_seconds(self) -> float:
         """The default of --time-limit."""
 
+    def time_limit_is_under(self, seconds: float) -> bool:
+        """Did the user ask for so short a run? `profile` has no such option."""
+        return (getattr(self.args, "time_limit", None) or seconds) < seconds
+
     def settings(self, cell: C) -> Mapping[str, str]:
         """What a throwaway cluster needs for this cell, data_checksums included.
 

@@ -96,10 +96,12 @@ def _skipped(results: Results) -> list[str]:
 
 def _unsteady(results: Results) -> list[str]:
     """Samples cannot dodge a rival on the core's other hardware thread, but rounds can show it."""
+    if not results.experiment.single_cpu:
+        return []
     names = [*results.keys, "server"]
     fastest = results.rounds.groupby(names)["ns_per_op"].min()
     excess = (results.table.set_index(names)["ns_per_op"] / fastest).median()
-    if excess < UNSTEADY or not results.experiment.single_cpu:
+    if excess < UNSTEADY:
         return []
     return [
         f"The machine's speed varied: the median cell took {excess:.2f} times as long as in its "

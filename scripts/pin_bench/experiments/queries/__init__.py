@@ -87,7 +87,7 @@ class Queries(Experiment[QueryCell]):
         self._schemas: dict[tuple[Server, QueryCell], Schema] = {}
         # The first server's sets the work for all, and the plan that they must keep.
         self._surveys: dict[QueryCell, dict[Server, Survey]] = {}
-        self._brief = (getattr(args, "time_limit", None) or DEFAULT_SECONDS) < BRIEF_SECONDS
+        self._brief = self.time_limit_is_under(BRIEF_SECONDS)
 
         self._users_sql = read_sql(args.query) if args.query else ""
         if args.query:

@@ -81,7 +81,7 @@ class Scaling(Experiment[ScalingCell]):
     def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
         super().__init__(args, comparing)
         time_limit = getattr(args, "time_limit", None)
-        self._brief = (time_limit or DEFAULT_SECONDS) < BRIEF_SECONDS
+        self._brief = self.time_limit_is_under(BRIEF_SECONDS)
         self._scales = args.scales or _scales(BRIEF_SCALES if self._brief else USUAL_SCALES)
         self._rows: int = args.rows
         self._duration = args.duration or self._fitting_duration(time_limit)

@@ -99,7 +99,7 @@ class Sweep(Experiment[PinCell]):
 
     def cells(self) -> list[PinCell]:
         args, comparing = self.args, self.comparing
-        brief = (getattr(args, "time_limit", None) or math.inf) < BRIEF_SECONDS
+        brief = self.time_limit_is_under(BRIEF_SECONDS)
         counts = BRIEF_PINS if brief else SWEEP_PINS + SWEEP_PINS_LARGE
         pins = sorted(args.pins or (FEW_PINS if comparing else counts))
         patterns = args.patterns or PATTERNS
