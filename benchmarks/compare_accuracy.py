@@ -18,8 +18,8 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 from harness import EIGHT_CELLS, busy_loops, compare
-from pin_bench import stats
-from pin_bench.results import Results
+from pin_bench.results import stats
+from pin_bench.results.tables import Results
 from pin_bench.servers.base import Connection, Server, Session
 from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.target import running

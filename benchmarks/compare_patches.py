@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from harness import EIGHT_CELLS, compare, run_driver
-from pin_bench import store
+from pin_bench.results import store
 from pin_bench.servers.debian import debian_source
 
 BUFMGR = "src/backend/storage/buffer/bufmgr.c"

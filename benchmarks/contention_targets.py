@@ -20,9 +20,9 @@ from pathlib import Path
 import pandas as pd
 
 from harness import one, run_driver, shown
-from pin_bench import stats, store
-from pin_bench.experiments.contention.team_view import placements
-from pin_bench.results import Results
+from pin_bench.experiments.workers.team_view import placements
+from pin_bench.results import stats, store
+from pin_bench.results.tables import Results
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.target import running

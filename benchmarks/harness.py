@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pin_bench import cli, runner, stats
-from pin_bench.results import Results
+from pin_bench.cli import main as cli
+from pin_bench.measure import runner
+from pin_bench.results import stats
+from pin_bench.results.tables import Results
 from pin_bench.servers.base import Connection
 from pin_bench.servers.host import die_with_parent
 

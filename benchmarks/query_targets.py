@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from harness import run_driver
-from pin_bench import pgbench
 from pin_bench.experiments.queries import workloads
-from pin_bench.refcount import designs, patch
-from pin_bench.schema import Schema
+from pin_bench.measure import pgbench
+from pin_bench.measure.schema import Schema
+from pin_bench.patching import designs, patch
 from pin_bench.servers.target import running
 from refcount_targets import compare
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from harness import one, run_driver, shown
-from pin_bench import stats, store
-from pin_bench.options import choice, list_of
-from pin_bench.refcount import designs, patch
-from pin_bench.results import Results
+from pin_bench.cli.options import choice, list_of
+from pin_bench.patching import designs, patch
+from pin_bench.results import stats, store
+from pin_bench.results.tables import Results
 from pin_bench.servers import source
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.installation import Installation

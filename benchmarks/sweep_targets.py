@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import busy_loops, one, run_driver, shown
-from pin_bench import stats, store
+from pin_bench.results import stats, store
 from pin_bench.servers.base import Connection, Server, Session
 from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.target import Target, released, running

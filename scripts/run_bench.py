@@ -15,6 +15,6 @@ if __name__ == "__main__":
             sys.exit(2)
         os.execv(venv / "bin/python", [str(venv / "bin/python"), *sys.argv])
 
-    from pin_bench.cli import main
+    from pin_bench.cli.main import main
 
     sys.exit(main())

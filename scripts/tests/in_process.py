@@ -1,6 +1,8 @@
 """Running an experiment on a cluster that is already up, which is far quicker than the command."""
 
-from pin_bench import cli, experiments, runner
+from pin_bench import experiments
+from pin_bench.cli import main as cli
+from pin_bench.measure import runner
 
 
 def address(cluster):

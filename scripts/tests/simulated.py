@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from pin_bench.experiments.sweep import PinCell, Sweep
-from pin_bench.results import Results
-from pin_bench.scheduler import turn_order
-from pin_bench.store import sample_columns
+from pin_bench.experiments.sweep.experiment import PinCell, Sweep
+from pin_bench.measure.scheduler import turn_order
+from pin_bench.results.store import sample_columns
+from pin_bench.results.tables import Results
 
 SERVER = {
     "label": "18",

@@ -18,24 +18,24 @@ from psycopg.rows import dict_row
 
 from conftest import SERVERS
 from in_process import experiment_for, measure
-from pin_bench.cli import parse
+from pin_bench.cli.main import parse
 from pin_bench.errors import BenchError
-from pin_bench.experiments.contention import (
+from pin_bench.experiments.contention import view
+from pin_bench.experiments.contention.experiment import (
     BUFFERS,
     FIXED_BUFFERS,
     MODEL_OPS,
     OPS,
     Contention,
-    view,
 )
-from pin_bench.experiments.contention.team import (
+from pin_bench.experiments.workers.team import (
     FREE_SLOTS,
     cpu_list,
     cpu_list_text,
     default_workers,
     is_disturbed,
 )
-from pin_bench.experiments.contention.team_view import placements
+from pin_bench.experiments.workers.team_view import placements
 from pin_bench.output.context import cautions
 from pin_bench.servers.host import die_with_parent
 from pin_bench.servers.target import running

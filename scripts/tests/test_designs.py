@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pin_bench.refcount import designs, patch
+from pin_bench.patching import designs, patch
 from pin_bench.servers import host, source
 from pin_bench.servers.target import Target, running
 from support import skip_without_debian_source

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from pin_bench import cli as command_line
+from pin_bench.cli import main as command_line
+from pin_bench.cli.options import Setting
 from pin_bench.errors import redact
-from pin_bench.options import Setting
-from pin_bench.runner import command_line as recorded
+from pin_bench.measure.runner import command_line as recorded
 from pin_bench.servers.target import distinct_labels
 
 
@@ -67,6 +67,6 @@ def test_labels_are_distinct_and_no_formulas():
 
 
 def test_help_imports_no_large_library():
-    script = "import sys; from pin_bench import cli; cli.build_parser([]); print(*sys.modules)"
+    script = "import sys; from pin_bench.cli import main as m; m.build_parser([]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "pandas", "matplotlib", "psycopg", "rich"} & set(loaded)

@@ -13,7 +13,7 @@ import simulated
 from pin_bench.experiments.sweep import analysis, view
 from pin_bench.output import comparison, context, text
 from pin_bench.output.report import present
-from pin_bench.results import Results
+from pin_bench.results.tables import Results
 from simulated import cell
 
 PINS = (1, 8, 9, 32, 33, 100)

@@ -12,8 +12,8 @@ import pytest
 
 from conftest import CHECKOUT, DRIVER
 from pin_bench.errors import BenchError
-from pin_bench.refcount import designs, patch
-from pin_bench.refcount.flatten import flatten
+from pin_bench.patching import designs, patch
+from pin_bench.patching.flatten import flatten
 from pin_bench.servers.target import released
 from support import skip_without_debian_source
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conftest import CHECKOUT
-from pin_bench.refcount import designs
+from pin_bench.patching import designs
 from pin_bench.servers.target import released
 
 HERE = CHECKOUT / "scripts/tests/refcount"

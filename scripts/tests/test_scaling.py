@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from in_process import address, experiment_for, measure, run_schemas
-from pin_bench import pgbench
 from pin_bench.errors import BenchError
 from pin_bench.experiments.scaling import scan
-from pin_bench.schema import Schema
+from pin_bench.measure import pgbench
+from pin_bench.measure.schema import Schema
 from pin_bench.servers.base import Session
 from pin_bench.servers.target import running
 from support import one, wait_until

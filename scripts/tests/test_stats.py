@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_1samp
 
 import simulated
-from pin_bench import stats
-from pin_bench.results import Results
-from pin_bench.scheduler import turn_order
-from pin_bench.stats import Estimate
+from pin_bench.measure.scheduler import turn_order
+from pin_bench.results import stats
+from pin_bench.results.stats import Estimate
+from pin_bench.results.tables import Results
 
 
 def sized_comparison(ratio, seed, most_rounds=32):

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import simulated
-from pin_bench import store
 from pin_bench.errors import BenchError
+from pin_bench.results import store
 
 TRUTH = {simulated.cell(1): (80,), simulated.cell(1000, "random"): (1200,)}
 

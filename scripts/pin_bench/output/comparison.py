@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
-from pin_bench.results import Results
+from pin_bench.results.tables import Results
 
 RATIO = ("ratio", "ratio_low", "ratio_high")
 RATIO_LABEL = "time, as a ratio to the baseline's"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from pin_bench.output.text import counted
-from pin_bench.results import Results
+from pin_bench.results.tables import Results
 
 COMPARED_FIELDS = ("assertions", "optimized", "checksums", "huge_pages", "compiler", "version")
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
 from pin_bench.output.context import subtitle
-from pin_bench.results import Results
+from pin_bench.results.tables import Results
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, then three of Paul Tol's.
 PALETTE = (

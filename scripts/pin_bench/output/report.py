@@ -12,7 +12,7 @@ import pandas as pd
 from pin_bench.console import say
 from pin_bench.output import comparison, context, text
 from pin_bench.output.page import Page
-from pin_bench.results import Results
+from pin_bench.results.tables import Results
 
 EXIT_GATE_FAILED = 1
 
@@ -28,7 +28,7 @@ class Section:
 
 
 def _page(results: Results) -> Page:
-    view = import_module(f"{results.experiment.__module__}.view")
+    view = import_module(f"pin_bench.experiments.{results.experiment.name()}.view")
     if len(results.labels) == 1:
         page: Page = view.page(results)
     else:

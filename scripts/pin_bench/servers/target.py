@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pin_bench.cli.options import SERVER_HELP, Setting
 from pin_bench.console import say
 from pin_bench.errors import BenchError, redact
-from pin_bench.options import SERVER_HELP, Setting
 from pin_bench.servers import source
 from pin_bench.servers.base import Server
 from pin_bench.servers.cluster import Cluster

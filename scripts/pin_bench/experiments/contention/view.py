@@ -7,8 +7,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pin_bench.experiments.contention import BUFFERS, FIXED_BUFFERS, MODEL_FACTS, MODEL_OPS, OPS
-from pin_bench.experiments.contention.team_view import (
+from pin_bench.experiments.contention.experiment import (
+    BUFFERS,
+    FIXED_BUFFERS,
+    MODEL_FACTS,
+    MODEL_OPS,
+    OPS,
+)
+from pin_bench.experiments.workers.team_view import (
     MILLION,
     THROUGHPUT,
     add_to_comparison,
@@ -23,8 +29,8 @@ from pin_bench.experiments.contention.team_view import (
 )
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
-from pin_bench.results import Results
-from pin_bench.stats import Estimate
+from pin_bench.results.stats import Estimate
+from pin_bench.results.tables import Results
 
 __all__ = ["add_to_comparison", "full_table", "page"]
 

@@ -6,12 +6,12 @@ import math
 from itertools import zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
-from pin_bench import plans
 from pin_bench.errors import BenchError
+from pin_bench.measure import plans
 
 if TYPE_CHECKING:
     from pin_bench.experiments.queries.workloads import Query
-    from pin_bench.schema import Schema
+    from pin_bench.measure.schema import Schema
     from pin_bench.servers.base import Connection
 
 NAME = "pin_bench"

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
 from pin_bench.output.throughput import TPS, rates_table, with_tps
-from pin_bench.results import Results
+from pin_bench.results.tables import Results
 
 Row = Mapping[Any, Any]
 

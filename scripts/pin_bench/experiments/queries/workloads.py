@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from pin_bench import pgbench
 from pin_bench.errors import BenchError
+from pin_bench.measure import pgbench
 
 if TYPE_CHECKING:
-    from pin_bench.schema import Schema
+    from pin_bench.measure.schema import Schema
 
 VARIANTS = {
     "backward-scan": ("in-list-asc", "in-list-desc", "full-asc", "full-desc"),

@@ -5,12 +5,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
-from pin_bench.experiments.refcount import DEFAULT_KEY_STRIDE, KEYS
-from pin_bench.experiments.sweep import FEW_PINS, PATTERNS, SHAPES
+from pin_bench.experiments.refcount.experiment import DEFAULT_KEY_STRIDE, KEYS
+from pin_bench.experiments.sweep.experiment import FEW_PINS, PATTERNS, SHAPES
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
-from pin_bench.refcount import designs
-from pin_bench.results import Results
+from pin_bench.patching import designs
+from pin_bench.results.tables import Results
 
 TABLE_ALONE = (
     "This is the table alone, with no buffer, owner or mapping lookup around it to compete for "

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pin_bench import plans
 from pin_bench.errors import BenchError
+from pin_bench.measure import plans
 
 if TYPE_CHECKING:
-    from pin_bench.schema import Schema
+    from pin_bench.measure.schema import Schema
     from pin_bench.servers.base import Connection
 
 BYTES_PER_ROW = 8192 // 7

@@ -3,12 +3,12 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pin_bench.experiment import describe
-from pin_bench.experiments.scaling import WORKLOADS, ScalingCell
+from pin_bench.experiments.scaling.experiment import WORKLOADS, ScalingCell
+from pin_bench.measure.experiment import describe
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
 from pin_bench.output.throughput import TPS, rate, rates_table, with_tps
-from pin_bench.results import Results
+from pin_bench.results.tables import Results
 
 AXES = {"reads": "clients", "writes": "clients", "parallel-scan": "workers"}
 UNITS = {

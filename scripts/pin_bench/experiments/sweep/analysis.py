@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pin_bench import stats
-from pin_bench.results import Results
+from pin_bench.results import stats
+from pin_bench.results.tables import Results
 
 CURVE = ["pins", "pattern", "shape"]
 PARTS = ("empty", "mapping", "resowner", "refcount")

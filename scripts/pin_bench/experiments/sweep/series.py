@@ -3,11 +3,12 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pin_bench.experiments.sweep import FEW_PINS, MAIN_LAYERS, analysis
+from pin_bench.experiments.sweep import analysis
+from pin_bench.experiments.sweep.experiment import FEW_PINS, MAIN_LAYERS
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
-from pin_bench.refcount import designs
-from pin_bench.results import Results
+from pin_bench.patching import designs
+from pin_bench.results.tables import Results
 
 MARKS = {"faster": "-", "slower": "+", "same": "=", "unresolved": "?"}
 MOST_CANDIDATES_LISTED = 2

@@ -4,11 +4,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pin_bench.experiments.sweep import FEW_PINS, LAYERS, PATTERNS, SHAPES, SPARE_PAGES, analysis
+from pin_bench.experiments.sweep import analysis
+from pin_bench.experiments.sweep.experiment import FEW_PINS, LAYERS, PATTERNS, SHAPES, SPARE_PAGES
 from pin_bench.experiments.sweep.series import add_to_comparison as add_to_comparison
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
-from pin_bench.results import Results
+from pin_bench.results.tables import Results
 
 NS_LABEL = "ns for a pin and a release"
 SHAPE_TITLES = {

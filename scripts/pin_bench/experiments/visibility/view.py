@@ -3,7 +3,8 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pin_bench.experiments.contention.team_view import (
+from pin_bench.experiments.visibility.experiment import HINTS, LOOKUPS, TESTS
+from pin_bench.experiments.workers.team_view import (
     add_to_comparison,
     by_workers,
     full_table,
@@ -12,10 +13,9 @@ from pin_bench.experiments.contention.team_view import (
     times,
     workers_axis,
 )
-from pin_bench.experiments.visibility import HINTS, LOOKUPS, TESTS
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
-from pin_bench.results import Results
+from pin_bench.results.tables import Results
 
 __all__ = ["add_to_comparison", "full_table", "page"]
 

@@ -8,9 +8,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pin_bench.cli.options import integer, list_of
 from pin_bench.errors import BenchError
-from pin_bench.experiment import C, Cell, Experiment, Turn
-from pin_bench.options import integer, list_of
+from pin_bench.measure.experiment import C, Cell, Experiment, Turn
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session

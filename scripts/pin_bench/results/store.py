@@ -16,8 +16,8 @@ import pandas as pd
 
 from pin_bench import experiments
 from pin_bench.errors import BenchError
-from pin_bench.experiment import Experiment
-from pin_bench.results import Results
+from pin_bench.measure.experiment import Experiment
+from pin_bench.results.tables import Results
 from pin_bench.servers.host import uninterrupted
 
 FORMAT_VERSION = 1

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pin_bench import stats
-from pin_bench.experiments.contention.team import is_disturbed
+from pin_bench.experiments.workers.team import is_disturbed
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
-from pin_bench.results import Results
+from pin_bench.results import stats
+from pin_bench.results.tables import Results
 
 THROUGHPUT = ("ops_per_sec", "ops_per_sec_low", "ops_per_sec_high")
 MILLION = 1e6

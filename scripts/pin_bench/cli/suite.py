@@ -3,12 +3,14 @@
 import argparse
 from pathlib import Path
 
-from pin_bench import cli, experiments, store
+from pin_bench import experiments
+from pin_bench.cli import main as cli
 from pin_bench.console import say
 from pin_bench.errors import BenchError, redact
+from pin_bench.measure.runner import Unfinished, measure
 from pin_bench.output import context, text
 from pin_bench.output.report import write_html, write_section
-from pin_bench.runner import Unfinished, measure
+from pin_bench.results import store
 from pin_bench.servers.target import resolve
 
 FINDINGS_SHOWN = 2

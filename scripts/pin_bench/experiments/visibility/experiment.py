@@ -6,9 +6,9 @@ import argparse
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-from pin_bench.experiment import Turn
-from pin_bench.experiments.contention.team import TEAM_FACTS, TeamExperiment
-from pin_bench.options import choice, list_of
+from pin_bench.cli.options import choice, list_of
+from pin_bench.experiments.workers.team import TEAM_FACTS, TeamExperiment
+from pin_bench.measure.experiment import Turn
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Session

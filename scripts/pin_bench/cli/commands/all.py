@@ -2,7 +2,7 @@
 
 import argparse
 
-from pin_bench import options
+from pin_bench.cli import options
 
 SECONDS_EACH = 12
 
@@ -14,6 +14,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pin_bench.suite import run_suite
+    from pin_bench.cli.suite import run_suite
 
     return run_suite(args)

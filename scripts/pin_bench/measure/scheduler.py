@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from pin_bench import stats
-from pin_bench.experiment import Cell, Experiment, describe
+from pin_bench.measure.experiment import Cell, Experiment, describe
+from pin_bench.results import stats
+from pin_bench.results.store import Recorder
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.cluster import Cluster, restart
-from pin_bench.store import Recorder
 
 # Taken even past the time limit: fewer give no interval.
 MIN_ROUNDS = 2

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
+from pin_bench.cli.options import choice, integer, list_of
 from pin_bench.errors import BenchError
-from pin_bench.experiment import Turn
-from pin_bench.experiments.contention.team import MAX_WORKERS, TEAM_FACTS, TeamExperiment
-from pin_bench.options import choice, integer, list_of
+from pin_bench.experiments.workers.team import MAX_WORKERS, TEAM_FACTS, TeamExperiment
+from pin_bench.measure.experiment import Turn
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from pin_bench import commands, experiments, options
+from pin_bench import experiments
+from pin_bench.cli import commands, options
 from pin_bench.console import say
 from pin_bench.errors import BenchError, redact
 

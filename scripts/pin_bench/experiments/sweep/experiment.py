@@ -9,9 +9,9 @@ from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
+from pin_bench.cli.options import choice, integer, list_of
 from pin_bench.errors import BenchError
-from pin_bench.experiment import Experiment, Turn
-from pin_bench.options import choice, integer, list_of
+from pin_bench.measure.experiment import Experiment, Turn
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session

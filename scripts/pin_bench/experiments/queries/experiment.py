@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from pin_bench import pgbench
+from pin_bench.cli.options import choice, integer, list_of, seconds
 from pin_bench.errors import BenchError
-from pin_bench.experiment import Experiment, Turn
 from pin_bench.experiments.queries import workloads
 from pin_bench.experiments.queries.prepared import MAX_EXECUTIONS, Execution, Prepared
 from pin_bench.experiments.queries.workloads import VARIANTS, Query
-from pin_bench.options import choice, integer, list_of, seconds
-from pin_bench.schema import MEGABYTE, Schema
+from pin_bench.measure import pgbench
+from pin_bench.measure.experiment import Experiment, Turn
+from pin_bench.measure.schema import MEGABYTE, Schema
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session

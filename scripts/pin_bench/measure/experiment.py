@@ -51,7 +51,7 @@ class Experiment(ABC, Generic[C]):
 
     @classmethod
     def name(cls) -> str:
-        return cls.__module__.rpartition(".")[2]
+        return cls.__module__.split(".")[-2]
 
     @classmethod
     @abstractmethod
@@ -65,7 +65,7 @@ class Experiment(ABC, Generic[C]):
     @classmethod
     def command(cls, args: argparse.Namespace) -> int:
         """The command that has the experiment's name."""
-        from pin_bench.runner import run_and_report
+        from pin_bench.measure.runner import run_and_report
 
         return run_and_report(cls(args, comparing=False), [args.server], args)
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pin_bench.errors import BenchError
 
 if TYPE_CHECKING:
-    from pin_bench.schema import Schema
+    from pin_bench.measure.schema import Schema
     from pin_bench.servers.base import Connection, Server
 
 ACCOUNTS_PER_SCALE = 100_000

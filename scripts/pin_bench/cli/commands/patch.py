@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from pin_bench.refcount import designs
+from pin_bench.patching import designs
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pin_bench.refcount import patch
+    from pin_bench.patching import patch
 
     text = patch.diff(patch.open_tree(args.source), args.design)
     sys.stdout.buffer.write(text.encode(errors="surrogateescape"))

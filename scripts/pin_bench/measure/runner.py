@@ -11,14 +11,14 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from pin_bench import store
 from pin_bench.console import progress, say
 from pin_bench.errors import BenchError, redact
-from pin_bench.experiment import Cell, Experiment, describe
-from pin_bench.machine import describe_machine
-from pin_bench.results import Results
-from pin_bench.scheduler import Lineup, Plan, Scheduler
+from pin_bench.measure.experiment import Cell, Experiment, describe
+from pin_bench.measure.scheduler import Lineup, Plan, Scheduler
+from pin_bench.results import store
+from pin_bench.results.tables import Results
 from pin_bench.servers.existing import is_connection_string, public_form
+from pin_bench.servers.machine import describe_machine
 from pin_bench.servers.target import Launcher, Target, resolve
 
 DEFAULT_MARGIN = 0.02

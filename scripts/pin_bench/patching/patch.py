@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pin_bench.errors import BenchError
-from pin_bench.refcount import designs, edits
-from pin_bench.refcount.csource import CSource, UnexpectedSourceError
-from pin_bench.refcount.flatten import flatten
+from pin_bench.patching import designs, edits
+from pin_bench.patching.csource import CSource, UnexpectedSourceError
+from pin_bench.patching.flatten import flatten
 from pin_bench.servers import source
 from pin_bench.servers.debian import debian_source
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from pin_bench import store
 from pin_bench.errors import BenchError
+from pin_bench.measure.runner import command_line
 from pin_bench.output.report import present
-from pin_bench.results import Results
-from pin_bench.runner import command_line
+from pin_bench.results import store
+from pin_bench.results.tables import Results
 from pin_bench.servers.target import distinct_labels
 
 

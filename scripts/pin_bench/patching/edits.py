@@ -1,6 +1,6 @@
 """What changes in bufmgr.c and resowner.c so that they use a design's header."""
 
-from pin_bench.refcount.csource import COMMENT, CSource, lead_comment
+from pin_bench.patching.csource import COMMENT, CSource, lead_comment
 
 HEADER_NAME = "buf_refcount.h"
 

@@ -9,13 +9,13 @@ from collections.abc import Hashable, Mapping
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-from pin_bench import pgbench, plans
+from pin_bench.cli.options import choice, integer, list_of, seconds
 from pin_bench.console import say
 from pin_bench.errors import BenchError
-from pin_bench.experiment import Experiment, Turn, describe
 from pin_bench.experiments.scaling import scan
-from pin_bench.options import choice, integer, list_of, seconds
-from pin_bench.schema import MEGABYTE, Schema
+from pin_bench.measure import pgbench, plans
+from pin_bench.measure.experiment import Experiment, Turn, describe
+from pin_bench.measure.schema import MEGABYTE, Schema
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Connection, Server, Session

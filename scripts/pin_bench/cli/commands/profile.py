@@ -2,7 +2,7 @@
 
 import argparse
 
-from pin_bench import options
+from pin_bench.cli import options
 
 TAKES_EXPERIMENT = True
 
@@ -21,7 +21,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from pin_bench.measure.profiler import profile
     from pin_bench.output.profile import present_profile
-    from pin_bench.profiler import profile
 
     return present_profile(profile(args))

@@ -7,12 +7,19 @@ from collections.abc import Hashable
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
+from pin_bench.cli.options import add_verdict_options, choice, integer, list_of
 from pin_bench.console import say
 from pin_bench.errors import BenchError
-from pin_bench.experiment import Experiment, Turn
-from pin_bench.experiments.sweep import FEW_PINS, MAIN_LAYERS, PATTERNS, SHAPES, SPARE_PAGES, Sweep
-from pin_bench.options import add_verdict_options, choice, integer, list_of
-from pin_bench.refcount import designs
+from pin_bench.experiments.sweep.experiment import (
+    FEW_PINS,
+    MAIN_LAYERS,
+    PATTERNS,
+    SHAPES,
+    SPARE_PAGES,
+    Sweep,
+)
+from pin_bench.measure.experiment import Experiment, Turn
+from pin_bench.patching import designs
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session
@@ -167,9 +174,9 @@ class Refcount(Experiment[TableCell]):
 
 def _compare_servers(args: argparse.Namespace) -> int:
     """What `compare` does, on the tree as it is and with each design in it."""
-    from pin_bench import store
-    from pin_bench.refcount import patch
-    from pin_bench.runner import run_and_report
+    from pin_bench.measure.runner import run_and_report
+    from pin_bench.patching import patch
+    from pin_bench.results import store
     from pin_bench.servers import source
     from pin_bench.servers.target import Target
 

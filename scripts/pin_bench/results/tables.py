@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pin_bench import experiments, stats
-from pin_bench.experiment import Experiment
+from pin_bench import experiments
+from pin_bench.measure.experiment import Experiment
+from pin_bench.results import stats
 
 
 @dataclass

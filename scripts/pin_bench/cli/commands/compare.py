@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from pin_bench import options
+from pin_bench.cli import options
 from pin_bench.errors import BenchError
 
 TAKES_EXPERIMENT = True
@@ -19,9 +19,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pin_bench import store
-    from pin_bench.runner import run_and_report
-    from pin_bench.saved import compare_saved
+    from pin_bench.measure.runner import run_and_report
+    from pin_bench.results import store
+    from pin_bench.results.saved import compare_saved
 
     names = [args.baseline, *args.candidates]
     saved = [name for name in names if store.is_result_folder(name)]

@@ -14,15 +14,15 @@ from typing import Any
 
 import pandas as pd
 
-from pin_bench import store
 from pin_bench.console import say
 from pin_bench.errors import BenchError, last_lines
-from pin_bench.experiment import Cell, Experiment, describe
-from pin_bench.machine import describe_machine
-from pin_bench.runner import command_line, line_up
+from pin_bench.measure.experiment import Cell, Experiment, describe
+from pin_bench.measure.runner import command_line, line_up
+from pin_bench.results import store
 from pin_bench.servers.base import Session
 from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.host import die_with_parent, run_program
+from pin_bench.servers.machine import describe_machine
 from pin_bench.servers.target import Launcher, resolve
 
 SEED = 1  # fixed, so that instruction counts repeat

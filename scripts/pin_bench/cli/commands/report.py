@@ -9,9 +9,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pin_bench import store
+    from pin_bench.cli.suite import present_suite
     from pin_bench.output.report import present
-    from pin_bench.suite import present_suite
+    from pin_bench.results import store
 
     if "parts" in store.read_run(args.folder):
         return present_suite(args.folder)

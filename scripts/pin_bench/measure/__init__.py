@@ -1,0 +1,1 @@
+"""Taking samples: what an experiment is, and how its cells are scheduled and profiled."""

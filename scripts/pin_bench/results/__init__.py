@@ -1,0 +1,1 @@
+"""A result folder, and the statistics that derive from it. Nothing here measures."""
