@@ -22,7 +22,7 @@ from pin_bench.results import stats
 from pin_bench.results.tables import Results
 from pin_bench.servers.base import Connection, Server, Session
 from pin_bench.servers.cluster import Cluster, restart
-from pin_bench.servers.target import running
+from pin_bench.servers.launcher import running
 
 PLANTED = 1.03
 NANOBENCH_EPOCHS = 11

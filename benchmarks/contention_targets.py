@@ -25,7 +25,7 @@ from pin_bench.results import stats, store
 from pin_bench.results.tables import Results
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.cluster import Cluster, restart
-from pin_bench.servers.target import running
+from pin_bench.servers.launcher import running
 
 ROUNDS = 30
 REPEATS = 12

@@ -14,7 +14,7 @@ from pin_bench.measure import runner
 from pin_bench.results import stats
 from pin_bench.results.tables import Results
 from pin_bench.servers.base import Connection
-from pin_bench.servers.host import die_with_parent
+from pin_bench.servers.programs import die_with_parent
 
 DRIVER = [sys.executable, str(Path(__file__).resolve().parents[1] / "scripts/run_bench.py")]
 EIGHT_CELLS = ("--pins", "1,8,12,100", "--patterns", "fifo,random")

@@ -14,7 +14,7 @@ from pin_bench.experiments.queries import workloads
 from pin_bench.measure import pgbench
 from pin_bench.measure.schema import Schema
 from pin_bench.patching import designs, patch
-from pin_bench.servers.target import running
+from pin_bench.servers.launcher import running
 from refcount_targets import compare
 
 # Those that pgbench can run too: it could not evict a table between executions.

@@ -15,7 +15,8 @@ from pin_bench.results.tables import Results
 from pin_bench.servers import source
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.installation import Installation
-from pin_bench.servers.target import Target, running
+from pin_bench.servers.launcher import running
+from pin_bench.servers.target import Target
 
 SUBXACT_END = [Path(__file__).with_name(f"subxact_end.{kind}") for kind in ("c", "sql")]
 ROUNDS = 10

@@ -11,7 +11,8 @@ from harness import busy_loops, one, run_driver, shown
 from pin_bench.results import stats, store
 from pin_bench.servers.base import Connection, Server, Session
 from pin_bench.servers.cluster import Cluster, restart
-from pin_bench.servers.target import Target, released, running
+from pin_bench.servers.launcher import running
+from pin_bench.servers.target import Target, released
 
 PLAIN_LOOP = [Path(__file__).with_name(f"plain_loop.{kind}") for kind in ("c", "sql")]
 ROUNDS = 10

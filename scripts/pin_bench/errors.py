@@ -12,9 +12,22 @@ class BenchError(Exception):
     """A failure that is shown as a message, with no traceback. It says what to do next."""
 
 
+class ServerUnusable(BenchError):
+    """A server does not configure, build, take the extension, or start."""
+
+    def __init__(self, label: str, message: str) -> None:
+        super().__init__(message)
+        self.label = label
+
+
 def redact(text: str) -> str:
     """Remove the password from any connection string in the text."""
     return _KEYWORD_PASSWORD.sub(r"\1...", _URI_PASSWORD.sub(r"\1@", text))
+
+
+def public_setting(name: str, value: str) -> str:
+    """A setting's value as it may be shown."""
+    return redact(value)
 
 
 def last_lines(text: str, count: int = 15) -> str:

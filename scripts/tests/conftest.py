@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from pin_bench.servers.conda import MAJOR_VERSIONS
-from pin_bench.servers.target import running
+from pin_bench.servers.launcher import running
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 DRIVER = [sys.executable, str(CHECKOUT / "scripts/run_bench.py")]

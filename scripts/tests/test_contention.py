@@ -37,8 +37,8 @@ from pin_bench.experiments.workers.team import (
 )
 from pin_bench.experiments.workers.team_view import placements
 from pin_bench.output.context import cautions
-from pin_bench.servers.host import die_with_parent
-from pin_bench.servers.target import running
+from pin_bench.servers.launcher import running
+from pin_bench.servers.programs import die_with_parent
 from support import one, wait_until
 
 WORKERS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pin_bench worker'"

@@ -14,8 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pin_bench.patching import designs, patch
-from pin_bench.servers import host, source
-from pin_bench.servers.target import Target, running
+from pin_bench.servers import source
+from pin_bench.servers.launcher import running
+from pin_bench.servers.programs import run_program
+from pin_bench.servers.scratch import scratch_dir, server_account
+from pin_bench.servers.target import Target
 from support import skip_without_debian_source
 
 THOROUGH = "PIN_BENCH_TEST_ALL_DESIGNS" in os.environ
@@ -38,19 +41,19 @@ def tree():
 def make_check(tree, design, folder):
     """Root may not run a server, so this runs in a copy that another account can use."""
     content = source.with_changes(source.snapshot(tree.path), patch.changed_files(tree, design))
-    with host.scratch_dir() as scratch:
+    with scratch_dir() as scratch:
         copy = scratch / "tree"
         with source.built_workspace(content, CONFIGURE) as workspace:
             source.make(workspace, "-C", folder, failure="the tests did not build")
             shutil.copytree(workspace, copy)
-        if account := host.server_account():
+        if account := server_account():
             for path in (copy, *copy.rglob("*")):
                 os.chown(path, account["user"], account["group"])
 
         command = ["make", "-s", "-C", copy / folder, "check"]
         command += [f"abs_top_{name}={copy}" for name in ("builddir", "srcdir")]
         try:
-            return host.run_program(command, f"make check failed for {design}", **account)
+            return run_program(command, f"make check failed for {design}", **account)
         finally:
             for diffs in (copy / folder).rglob("regression.diffs"):
                 print(diffs.read_text(errors="replace")[:20_000])

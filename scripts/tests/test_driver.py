@@ -15,9 +15,10 @@ import psycopg
 import pytest
 
 from conftest import CHECKOUT, DRIVER
-from pin_bench.servers import host
 from pin_bench.servers.cluster import restart
-from pin_bench.servers.target import released, running
+from pin_bench.servers.launcher import running
+from pin_bench.servers.scratch import scratch_dir
+from pin_bench.servers.target import released
 from support import wait_until
 
 QUICK = ("--pins", "1,12", "--patterns", "fifo", "--shapes", "window", "--layers", "read")
@@ -35,7 +36,7 @@ def processes_under(folder):
 @pytest.fixture
 def temporary():
     """A TMPDIR for the driver, in which it must leave no file and no process."""
-    with host.scratch_dir() as folder:
+    with scratch_dir() as folder:
         yield folder
         assert processes_under(folder) == []
         assert list(folder.iterdir()) == []

@@ -67,6 +67,8 @@ def test_labels_are_distinct_and_no_formulas():
 
 
 def test_help_imports_no_large_library():
-    script = "import sys; from pin_bench.cli import main as m; m.build_parser([]); print(*sys.modules)"
+    script = (
+        "import sys; from pin_bench.cli import main as m; m.build_parser([]); print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "pandas", "matplotlib", "psycopg", "rich"} & set(loaded)

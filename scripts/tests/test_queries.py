@@ -16,7 +16,7 @@ from in_process import address, experiment_for, measure, run_schemas
 from pin_bench.errors import BenchError
 from pin_bench.experiments.queries import view, workloads
 from pin_bench.servers.base import Session
-from pin_bench.servers.target import running
+from pin_bench.servers.launcher import running
 from support import one, wait_until
 
 

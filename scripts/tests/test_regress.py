@@ -5,14 +5,16 @@ from contextlib import closing
 
 from conftest import CHECKOUT
 from pin_bench.errors import BenchError
-from pin_bench.servers import extension, host
+from pin_bench.servers import extension
 from pin_bench.servers.cluster import Cluster
+from pin_bench.servers.programs import make_jobs, run_program
+from pin_bench.servers.scratch import scratch_dir
 from pin_bench.servers.target import resolve
 
 
 def test_make_install_and_installcheck(server_name):
     (target,) = resolve([server_name])
-    with host.scratch_dir() as folder:
+    with scratch_dir() as folder:
         copy = target.where.copy_to(folder / "install")
         target.where.copy_build_files_to(folder / "install")
         build = folder / "build"
@@ -21,8 +23,8 @@ def test_make_install_and_installcheck(server_name):
             shutil.copytree(CHECKOUT / tests, build / tests)
 
         make = ["make", "-s", f"PG_CONFIG={copy.bin / 'pg_config'}"]
-        host.run_program([*make, host.make_jobs(), "COPT=-Werror"], "make failed", cwd=build)
-        host.run_program([*make, "install"], "make install failed", cwd=build)
+        run_program([*make, make_jobs(), "COPT=-Werror"], "make failed", cwd=build)
+        run_program([*make, "install"], "make install failed", cwd=build)
 
         # The pool and worker slots of a server that nobody has tuned.
         stock = {"shared_buffers": "128MB"}
@@ -31,7 +33,7 @@ def test_make_install_and_installcheck(server_name):
             cluster.start()
             _, env = cluster.client("psql")
             try:
-                host.run_program([*make, "installcheck"], "pg_regress failed", env, cwd=build)
+                run_program([*make, "installcheck"], "pg_regress failed", env, cwd=build)
             except BenchError as error:
                 diffs = [file.read_text() for file in build.glob("regress/*.diffs")]
                 raise AssertionError("\n".join([str(error), *diffs])) from None

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from pin_bench.servers.target import running
+from pin_bench.servers.launcher import running
 from support import one, wait_until
 
 ENDLESS = "SELECT pin_bench(3000, 'random', %s, ops => 1000000, samples => 100000)"

@@ -17,7 +17,7 @@ from pin_bench.experiments.scaling import scan
 from pin_bench.measure import pgbench
 from pin_bench.measure.schema import Schema
 from pin_bench.servers.base import Session
-from pin_bench.servers.target import running
+from pin_bench.servers.launcher import running
 from support import one, wait_until
 
 SMALL = ["--scales", "1,2", "--rows", "1050", "--duration", "0.05", "--selectivity", "10"]

@@ -9,7 +9,7 @@ import pytest
 from pin_bench.errors import BenchError
 from pin_bench.servers import source
 from pin_bench.servers.debian import debian_source
-from pin_bench.servers.target import running
+from pin_bench.servers.launcher import running
 from support import one, skip_without_debian_source
 
 pytestmark = pytest.mark.skipif(shutil.which("git") is None, reason="needs git")

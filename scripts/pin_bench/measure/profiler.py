@@ -18,12 +18,14 @@ from pin_bench.console import say
 from pin_bench.errors import BenchError, last_lines
 from pin_bench.measure.experiment import Cell, Experiment, describe
 from pin_bench.measure.runner import command_line, line_up
+from pin_bench.measure.settings import with_settings
 from pin_bench.results import store
 from pin_bench.servers.base import Session
 from pin_bench.servers.cluster import Cluster, restart
-from pin_bench.servers.host import die_with_parent, run_program
+from pin_bench.servers.launcher import Launcher
 from pin_bench.servers.machine import describe_machine
-from pin_bench.servers.target import Launcher, resolve
+from pin_bench.servers.programs import die_with_parent, run_program
+from pin_bench.servers.target import resolve
 
 SEED = 1  # fixed, so that instruction counts repeat
 PERF_EFFORT = 300
@@ -139,7 +141,7 @@ def profile(args: argparse.Namespace) -> Path:
         raise BenchError("profile needs valgrind; install it (Debian: valgrind)")
     store.check_unused(args.out)
 
-    targets = resolve(names, args.settings)
+    targets = resolve(with_settings(names, args.settings))
     if any(isinstance(target.where, str) for target in targets):
         raise BenchError("profile starts the server under valgrind, so takes no connection string")
     cell = experiment.cell_to_profile()

@@ -15,11 +15,13 @@ from pin_bench.console import progress, say
 from pin_bench.errors import BenchError, redact
 from pin_bench.measure.experiment import Cell, Experiment, describe
 from pin_bench.measure.scheduler import Lineup, Plan, Scheduler
+from pin_bench.measure.settings import with_settings
 from pin_bench.results import store
 from pin_bench.results.tables import Results
 from pin_bench.servers.existing import is_connection_string, public_form
+from pin_bench.servers.launcher import Launcher
 from pin_bench.servers.machine import describe_machine
-from pin_bench.servers.target import Launcher, Target, resolve
+from pin_bench.servers.target import Target, resolve
 
 DEFAULT_MARGIN = 0.02
 
@@ -85,7 +87,7 @@ def measure(
     """Measure the named servers into a new result folder."""
     store.check_unused(args.out)
     cells = experiment.cells()  # bad options are refused before any build
-    targets = resolve(names, args.settings)
+    targets = resolve(with_settings(names, args.settings))
     seed = secrets.randbelow(1_000_000) if args.seed is None else args.seed
 
     with ExitStack() as stack:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from pin_bench.console import say
 from pin_bench.errors import BenchError
-from pin_bench.servers import host
+from pin_bench.servers.programs import die_with_parent, run_program
+from pin_bench.signals import uninterrupted
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Connection, Server
@@ -39,7 +40,7 @@ class Schema:
     def create(self) -> None:
         if self._created:
             return
-        with host.uninterrupted(), self.server.connect() as connection:
+        with uninterrupted(), self.server.connect() as connection:
             connection.execute(f"CREATE SCHEMA {self.name}")
             self._created = True
             if not self.server.throwaway:
@@ -49,7 +50,7 @@ class Schema:
         try:
             with (
                 self.server.explained("cleaning up"),
-                host.uninterrupted(),
+                uninterrupted(),
                 self.server.connect() as connection,
             ):
                 # The backend of a client that was interrupted may still be loading.
@@ -100,11 +101,11 @@ class Schema:
         words += [re.sub(r"[\s\\]", r"\\\g<0>", f"-c{k}={v}") for k, v in session.items()]
         # As an argument, since a service file would override the environment.
         database = make_conninfo(options=" ".join(words), application_name=self.name)
-        return host.run_program(
+        return run_program(
             [path, *arguments, database],
             f"{program} failed on server {self.server.label} while {doing}",
             env | {"PGCLIENTENCODING": "UTF8"},
-            preexec_fn=host.die_with_parent,
+            preexec_fn=die_with_parent,
             **options,
         )
 

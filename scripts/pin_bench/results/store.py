@@ -18,7 +18,7 @@ from pin_bench import experiments
 from pin_bench.errors import BenchError
 from pin_bench.measure.experiment import Experiment
 from pin_bench.results.tables import Results
-from pin_bench.servers.host import uninterrupted
+from pin_bench.signals import uninterrupted
 
 FORMAT_VERSION = 1
 RUN_KEYS = {

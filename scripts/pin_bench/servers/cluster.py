@@ -12,10 +12,13 @@ from pathlib import Path
 
 import psycopg
 
-from pin_bench.errors import BenchError, last_lines
-from pin_bench.servers import host
+from pin_bench.errors import BenchError, ServerUnusable, last_lines
 from pin_bench.servers.base import Connection, Server
+from pin_bench.servers.faults import blaming
 from pin_bench.servers.installation import Installation
+from pin_bench.servers.programs import clean_environment, die_with_parent, run_program
+from pin_bench.servers.scratch import make_server_dir, server_account
+from pin_bench.signals import uninterrupted
 
 START_SECONDS = 120
 STOP_SECONDS = 120
@@ -61,6 +64,7 @@ def _without_libpq_environment() -> Iterator[None]:
 
 class Cluster(Server):
     throwaway = True
+    database = "postgres"
 
     def __init__(
         self, label: str, installation: Installation, folder: Path, settings: Mapping[str, str]
@@ -70,7 +74,7 @@ class Cluster(Server):
         if taken := RESERVED & settings.keys():
             raise BenchError(f"--set cannot change {', '.join(taken)} of a throwaway cluster")
         self.installation = installation
-        self.folder = host.make_server_dir(folder)
+        self.folder = make_server_dir(folder)
         self.data = folder / "data"
         self.log = folder.with_suffix(".log")
         self.wrapper: Sequence[str] = ()  # a program to run the server under
@@ -87,13 +91,14 @@ class Cluster(Server):
             command.append("--data-checksums")
         elif self.installation.major >= 18:
             command.append("--no-data-checksums")
-        host.run_program(
-            command,
-            f"initdb failed for server {self.label}",
-            self.installation.environment() | {"TZ": "GMT"},
-            cwd=self.folder,
-            **host.server_account(),
-        )
+        with blaming(self.label):
+            run_program(
+                command,
+                f"initdb failed for server {self.label}",
+                self.installation.environment() | {"TZ": "GMT"},
+                cwd=self.folder,
+                **server_account(),
+            )
 
     def renew_binaries(self) -> None:
         """Put the code in new physical pages, which a restart alone would not.
@@ -120,14 +125,14 @@ class Cluster(Server):
         with self.log.open("wb") as log:
             self._postmaster = subprocess.Popen(
                 command,
-                env=host.clean_environment() | self.installation.environment(),
+                env=clean_environment() | self.installation.environment(),
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                preexec_fn=host.die_with_parent,
-                **host.server_account(),
+                preexec_fn=die_with_parent,
+                **server_account(),
             )
 
     def wait_until_ready(self) -> None:
@@ -140,7 +145,7 @@ class Cluster(Server):
                 if status in ([b"ready"], [b"standby"]):
                     return
             time.sleep(POLL_SECONDS)
-        raise BenchError(f"server {self.label} did not start{self._log_tail()}")
+        raise ServerUnusable(self.label, f"server {self.label} did not start{self._log_tail()}")
 
     def start(self) -> None:
         self.launch()
@@ -159,7 +164,7 @@ class Cluster(Server):
     def close(self) -> None:
         """End every process now; the data is of no more use."""
         if self._postmaster is not None:
-            with host.uninterrupted():
+            with uninterrupted():
                 self._postmaster.send_signal(signal.SIGQUIT)
                 # The postmaster itself kills any child that lingers for 5 seconds.
                 if self._wait_for_exit(10) is None:
@@ -179,13 +184,13 @@ class Cluster(Server):
             return psycopg.connect(
                 host=str(self.folder),
                 user="postgres",
-                dbname="postgres",
+                dbname=self.database,
                 client_encoding="UTF8",
                 autocommit=True,
             )
 
     def client(self, program: str) -> tuple[Path, dict[str, str]]:
-        address = {"PGHOST": str(self.folder), "PGUSER": "postgres", "PGDATABASE": "postgres"}
+        address = {"PGHOST": str(self.folder), "PGUSER": "postgres", "PGDATABASE": self.database}
         return self.installation.bin / program, self.installation.environment() | address
 
     def _log_tail(self) -> str:

@@ -8,9 +8,10 @@ from filelock import FileLock
 
 from pin_bench.console import say
 from pin_bench.errors import BenchError
-from pin_bench.servers.host import cache_dir
+from pin_bench.servers.cache import cache_dir
 
-MAJOR_VERSIONS = range(14, 19)
+DEFAULT_MAJOR = 18
+MAJOR_VERSIONS = range(14, DEFAULT_MAJOR + 1)
 
 
 async def _install(spec: str, prefix: Path) -> None:

@@ -8,7 +8,9 @@ from filelock import FileLock
 
 from pin_bench.console import say
 from pin_bench.errors import BenchError
-from pin_bench.servers.host import cache_dir, run_program, scratch_dir
+from pin_bench.servers.cache import cache_dir
+from pin_bench.servers.programs import run_program
+from pin_bench.servers.scratch import scratch_dir
 
 SUITES = {15: "bookworm", 17: "trixie", 18: "sid"}
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")

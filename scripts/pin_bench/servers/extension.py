@@ -8,8 +8,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from pin_bench.console import say
-from pin_bench.servers.host import cache_dir, make_jobs, require_compiler, run_program
+from pin_bench.servers.cache import cache_dir
 from pin_bench.servers.installation import Installation
+from pin_bench.servers.programs import make_jobs, require_compiler, run_program
 
 SOURCE_SUFFIXES = {".c", ".h", ".mk"}
 INSTALL_SCRIPT = "pin_bench--1.0.sql"

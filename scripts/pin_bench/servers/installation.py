@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pin_bench.errors import BenchError
-from pin_bench.servers.host import run_program
+from pin_bench.servers.programs import run_program
 
 OLDEST_MAJOR = 14
 PROGRAMS = ("postgres", "initdb", "pg_config", "pgbench", "psql")

@@ -1,25 +1,105 @@
-"""What a result says of the machine that the driver ran on."""
+"""The machine that the driver runs on, and how much of it this process may use."""
 
+import math
 import os
 import platform
 import re
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
+ROOT = Path("/")
+CPU0 = "sys/devices/system/cpu/cpu0"
 
-def _read(path: str) -> str:
+
+def _read(path: str | Path) -> str:
     """These files are Linux's, and not every kernel has each."""
-    return Path(path).read_text().strip() if Path(path).exists() else ""
+    try:
+        return (ROOT / path).read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def _ask(*command: str) -> str:
+    try:
+        english = os.environ | {"LC_ALL": "C"}
+        return subprocess.run(command, env=english, capture_output=True, text=True).stdout.strip()
+    except OSError:
+        return ""
+
+
+def _control_groups(controller: str) -> list[Path]:
+    """The folders of our cgroup and of those above it, whose limits all apply."""
+    folders = []
+    for controllers, name in re.findall(r"^\d+:([^:]*):/(.*)$", _read("proc/self/cgroup"), re.M):
+        if not controllers or controller in controllers.split(","):
+            mount = Path("sys/fs/cgroup", controller if controllers else "")
+            folders += [mount / part for part in (Path(name), *Path(name).parents)]
+    return folders
+
+
+def available_cpus() -> list[int]:
+    """The CPUs on which this process may run."""
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def cpu_count() -> int:
+    """How many processes can run at once without being held back by a quota."""
+    limits = [len(available_cpus())]
+    for group in _control_groups("cpu"):
+        version_1 = f"{_read(group / 'cpu.cfs_quota_us')} {_read(group / 'cpu.cfs_period_us')}"
+        if quota := re.fullmatch(r"(\d+) (\d+)", _read(group / "cpu.max") or version_1):
+            limits.append(math.floor(int(quota[1]) / int(quota[2])))
+    return max(1, min(limits))
+
+
+def available_memory() -> int:
+    """The machine's memory in bytes, or a container's limit if that is less."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for group in _control_groups("memory"):
+        limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
+        if limit.isdigit():
+            limits.append(int(limit))
+    return min(limits)
+
+
+def cache_sizes() -> dict[str, int]:
+    """Bytes in each level of one CPU's data caches, as far as the system tells."""
+    if sys.platform == "darwin":
+        names = {"L1": "hw.l1dcachesize", "L2": "hw.l2cachesize", "L3": "hw.l3cachesize"}
+        answers = {level: _ask("sysctl", "-n", name) for level, name in names.items()}
+        return {level: int(size) for level, size in answers.items() if size.strip("0")}
+    sizes = {}
+    for cache in sorted(ROOT.glob(f"sys/devices/system/cpu/cpu{available_cpus()[0]}/cache/index*")):
+        size = re.fullmatch(r"(\d+)K", _read(cache / "size"))
+        if size and _read(cache / "type") != "Instruction":
+            sizes[f"L{_read(cache / 'level')}"] = int(size[1]) * 1024
+    return sizes
+
+
+def _cpu_name() -> str:
+    if sys.platform == "darwin":
+        return _ask("sysctl", "-n", "machdep.cpu.brand_string")
+    cpuinfo = _read("proc/cpuinfo")
+    # An arm64 kernel gives only numbers, whose names lscpu knows.
+    model_name = re.compile(r"^\s*model name\s*:[ \t]*(\w.*)$", re.IGNORECASE | re.MULTILINE)
+    if model := model_name.search(cpuinfo) or model_name.search(_ask("lscpu")):
+        return model[1]
+    numbers = dict(re.findall(r"^CPU (implementer|part)\s*:\s*(\S+)", cpuinfo, re.MULTILINE))
+    return " ".join([platform.machine(), *(f"{name} {value}" for name, value in numbers.items())])
 
 
 def describe_machine() -> dict[str, Any]:
-    model = re.search(r"^model name\s*:\s*(.*)$", _read("/proc/cpuinfo"), re.MULTILINE)
     return {
-        "cpu": model[1] if model else platform.machine(),
-        "cores": os.cpu_count(),
-        "memory_mb": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
+        "cpu": _cpu_name(),
+        "cores": cpu_count(),
+        "memory_mb": available_memory() // 2**20,
+        "caches": cache_sizes(),
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
-        "governor": _read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
-        "clock_source": _read("/sys/devices/system/clocksource/clocksource0/current_clocksource"),
+        "governor": _read(f"{CPU0}/cpufreq/scaling_governor"),
+        "clock_source": _read("sys/devices/system/clocksource/clocksource0/current_clocksource"),
         "load_at_start": round(os.getloadavg()[0], 2),
     }

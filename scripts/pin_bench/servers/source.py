@@ -17,9 +17,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from pin_bench.console import say
+from pin_bench.servers.cache import cache_dir
 from pin_bench.servers.conda import conda_prefix
-from pin_bench.servers.host import cache_dir, make_jobs, require_compiler, run_program, scratch_dir
 from pin_bench.servers.installation import Installation
+from pin_bench.servers.programs import make_jobs, require_compiler, run_program
+from pin_bench.servers.scratch import scratch_dir
 
 # Aligned functions keep an edit to one from moving the others within their cache lines.
 CONFIGURE = (

@@ -1,28 +1,23 @@
-"""From the one argument that names a server, to running servers."""
+"""From the one argument that names a server, to an installation or an address."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from pin_bench.cli.options import SERVER_HELP, Setting
 from pin_bench.console import say
-from pin_bench.errors import BenchError, redact
+from pin_bench.errors import BenchError, public_setting, redact
 from pin_bench.servers import source
-from pin_bench.servers.base import Server
-from pin_bench.servers.cluster import Cluster
-from pin_bench.servers.conda import MAJOR_VERSIONS, conda_prefix
+from pin_bench.servers.conda import DEFAULT_MAJOR, MAJOR_VERSIONS, conda_prefix
 from pin_bench.servers.debian import debian_source
-from pin_bench.servers.existing import ExistingServer, is_connection_string, public_form
-from pin_bench.servers.extension import install_with_extension
-from pin_bench.servers.host import scratch_dir
+from pin_bench.servers.existing import is_connection_string, public_form
 from pin_bench.servers.installation import Installation
+from pin_bench.servers.spec import SERVER_HELP, ServerSpec
 
 
 @dataclass(frozen=True)
@@ -33,6 +28,8 @@ class Target:
     where: Installation | str = field(repr=False)  # a str is a connection string
     settings: Mapping[str, str] = field(default_factory=dict)
     extra_sources: Sequence[Path] = ()  # files to build into the extension
+    origin: dict[str, Any] = field(default_factory=dict)
+    in_series: bool = False
 
 
 def released(major: int) -> Installation:
@@ -56,22 +53,22 @@ def _default() -> Target:
                 say(f"Using {found.version}, from {pg_config}")
                 return Target(str(found.major), found)
             why = f"{found.version} on PATH {found.defect()}"
-    newest = released(MAJOR_VERSIONS[-1])
+    newest = released(DEFAULT_MAJOR)
     say(f"Using {newest.version} from the cache: {why}")
     return Target(str(newest.major), newest)
 
 
-def _installation(name: str) -> Installation:
+def _installation(name: str, spec: ServerSpec) -> Installation:
     name = os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises for an unknown user)
     match = re.fullmatch(r"(?:pg|postgres(?:ql)?)?[ -]?(\d+)", name, re.IGNORECASE)
     if match and (name.isdigit() or not Path(name).exists()):
         return released(int(match[1]))
     if match := re.fullmatch(r"debian:(\d+)", name, re.IGNORECASE):
-        return source.build(debian_source(int(match[1])))
+        return source.build(debian_source(int(match[1])), None, spec.configure, spec.changes)
 
     path = Path(name).absolute()
     if source.is_source_tree(path):
-        return source.build(path)
+        return source.build(path, None, spec.configure, spec.changes)
     for pg_config in (path / "bin/pg_config", path / "pg_config", path):
         if pg_config.is_file() and pg_config.name.startswith("pg_config"):
             return Installation(pg_config)
@@ -79,19 +76,17 @@ def _installation(name: str) -> Installation:
     for at in re.finditer("@", name):
         tree = Path(name[: at.start()])
         if source.is_source_tree(tree):
-            return source.build(tree, name[at.end() :])
+            return source.build(tree, name[at.end() :], spec.configure, spec.changes)
     raise BenchError(f"{name!r} names no server; give {SERVER_HELP}")
 
 
-def _resolve(name: str | Target | None) -> Target:
-    if isinstance(name, Target):
-        return name
-    if name is None:
+def _find(spec: ServerSpec) -> Target:
+    if spec.name is None:
         return _default()
-    name = name.strip()
+    name = spec.name.strip()
     if is_connection_string(name):
         return Target(public_form(name), name)
-    installation = _installation(name)
+    installation = _installation(name, spec)
     if defect := installation.defect():
         raise BenchError(f"{installation.version} at {name} {defect}")
     return Target(name, installation)
@@ -101,75 +96,30 @@ def distinct_labels(labels: Sequence[str]) -> list[str]:
     """Labels that differ, and that no spreadsheet takes for a formula."""
     result: list[str] = []
     for position, label in enumerate(labels, 1):
-        label = " ".join(redact(label).encode(errors="replace").decode().split())
+        label = "".join(c if c.isprintable() else " " for c in redact(label))
+        label = " ".join(label.split())
         if label.startswith(("=", "+", "-", "@")):
             label = f"./{label}"
         result.append(f"{label} #{position}" if label in result else label)
     return result
 
 
-def resolve(names: Sequence[str | Target | None], settings: Sequence[Setting] = ()) -> list[Target]:
+def resolve(specs: Sequence[ServerSpec | Target | str | None]) -> list[Target]:
     """Find, install or build each server. None names the default one."""
-    for setting in settings:
-        if setting.position is not None and not 1 <= setting.position <= len(names):
-            raise BenchError(f"--set {setting.position}:... names none of {len(names)} server(s)")
-
+    wanted = [s if isinstance(s, ServerSpec | Target) else ServerSpec(s) for s in specs]
     targets = []
-    for position, name in enumerate(names, 1):
-        target = _resolve(name)
-        shared = {s.name: s.value for s in settings if s.position is None}
-        own = {s.name: s.value for s in settings if s.position == position}
-        label = " ".join([target.label, *(f"{name}={value}" for name, value in own.items())])
-        targets.append(replace(target, label=label, settings={**target.settings, **shared, **own}))
+    for spec in wanted:
+        if isinstance(spec, Target):
+            targets.append(spec)
+            continue
+        found = _find(spec)
+        own = [
+            f"{name}={public_setting(name, value)}"
+            for name, value in spec.settings.items()
+            if any(other.settings.get(name) != value for other in wanted)
+        ]
+        label = " ".join([spec.label or found.label, *own])
+        targets.append(Target(label, found.where, spec.settings, spec.extra_sources))
 
     labels = distinct_labels([target.label for target in targets])
     return [replace(target, label=label) for target, label in zip(targets, labels, strict=True)]
-
-
-class Launcher:
-    """Starts servers for targets. Its stack stops them, and removes their files."""
-
-    def __init__(self, targets: Sequence[Target], stack: ExitStack) -> None:
-        self._targets = targets
-        self._stack = stack
-        self._copies: dict[str, tuple[Installation, Path]] = {}
-        self._clusters_made = 0
-        for target in targets:
-            if isinstance(target.where, Installation):
-                folder = stack.enter_context(scratch_dir())
-                copy = install_with_extension(target.where, folder, target.extra_sources)
-                self._copies[target.label] = copy, folder
-
-    def _create(self, target: Target, needs: Mapping[str, str]) -> Server:
-        if isinstance(target.where, str):
-            return ExistingServer(target.label, target.where, target.settings)
-        copy, folder = self._copies[target.label]
-        self._clusters_made += 1
-        place = folder / f"c{self._clusters_made}"
-        cluster = Cluster(target.label, copy, place, {**needs, **target.settings})
-        self._stack.callback(cluster.close)
-        return cluster
-
-    def start(self, needs: Mapping[str, str]) -> list[Server]:
-        """One server for each target. Throwaway ones get the settings in `needs`."""
-        servers = [self._create(target, needs) for target in self._targets]
-        clusters = [server for server in servers if isinstance(server, Cluster)]
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(Cluster.initdb, clusters))
-        for cluster in clusters:
-            cluster.start()
-            with cluster.explained("creating the extension"), cluster.connect() as connection:
-                connection.execute("CREATE EXTENSION pin_bench")
-        for server in servers:
-            server.recorded_settings.update(*(other.settings for other in servers))
-            self._stack.enter_context(server.cleanup)
-        return servers
-
-
-@contextmanager
-def running(
-    names: Sequence[str | Target | None], settings: Mapping[str, str] | None = None
-) -> Iterator[list[Server]]:
-    """The named servers, up and with the extension created."""
-    with ExitStack() as stack:
-        yield Launcher(resolve(names), stack).start(settings or {})

@@ -1,0 +1,65 @@
+"""Temporary folders from which a server can run, and the account that runs it."""
+
+import os
+import pwd
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pin_bench.errors import BenchError
+from pin_bench.servers.cache import suits_make
+from pin_bench.signals import uninterrupted
+
+MAX_SCRATCH_PATH = 60  # leaves room in a socket's path, which may have 103 bytes
+
+
+def server_account() -> dict[str, Any]:
+    """Popen's arguments for whoever runs servers, which refuse to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def make_server_dir(path: Path) -> Path:
+    """A new folder that the server's account alone can enter."""
+    path.mkdir(mode=0o700)
+    if account := server_account():
+        os.chown(path, account["user"], account["group"])
+    return path
+
+
+def _can_host_server(folder: Path) -> bool:
+    return (
+        suits_make(folder)
+        and len(str(folder)) <= MAX_SCRATCH_PATH
+        and os.access(folder, os.W_OK)
+        and not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0)
+        and (
+            not server_account()
+            or all(part.stat().st_mode & stat.S_IXOTH for part in (folder, *folder.parents))
+        )
+    )
+
+
+@contextmanager
+def scratch_dir() -> Iterator[Path]:
+    """A temporary folder from which a server can run."""
+    candidates = [Path(name).resolve() for name in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
+    parent = next(filter(_can_host_server, candidates), None)
+    if parent is None:
+        raise BenchError(
+            "no temporary folder can host a server; set TMPDIR to a short, plain path that "
+            "every user can enter and that is not mounted noexec"
+        )
+    folder = Path(tempfile.mkdtemp(prefix="pin_bench-", dir=parent))
+    try:
+        folder.chmod(0o711)
+        yield folder
+    finally:
+        with uninterrupted():
+            shutil.rmtree(folder)
