@@ -14,11 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pin_bench.patching import designs, patch
-from pin_bench.servers import source
+from pin_bench.servers import snapshots
 from pin_bench.servers.launcher import running
 from pin_bench.servers.programs import run_program
+from pin_bench.servers.recipe import Recipe
 from pin_bench.servers.scratch import scratch_dir, server_account
-from pin_bench.servers.target import Target
+from pin_bench.servers.spec import ServerSpec
+from pin_bench.servers.workspace import workspace_with
 from support import skip_without_debian_source
 
 THOROUGH = "PIN_BENCH_TEST_ALL_DESIGNS" in os.environ
@@ -26,7 +28,7 @@ THOROUGH = "PIN_BENCH_TEST_ALL_DESIGNS" in os.environ
 CONFIGURE = ("--enable-cassert",) if THOROUGH else ()
 SUITES = [(design, "regress") for design in (designs.names() if THOROUGH else [designs.OURS])]
 SUITES += [(designs.OURS, "isolation")] if THOROUGH else []
-OWNERS = [Path(__file__).parent / "refcount" / name for name in ("owners.c", "owners.sql")]
+OWNERS = tuple(Path(__file__).parent / "refcount" / name for name in ("owners.c", "owners.sql"))
 PAGES = 300
 
 
@@ -40,12 +42,14 @@ def tree():
 
 def make_check(tree, design, folder):
     """Root may not run a server, so this runs in a copy that another account can use."""
-    content = source.with_changes(source.snapshot(tree.path), patch.changed_files(tree, design))
+    stock = snapshots.of_working_tree(tree.path)
+    snapshot = snapshots.with_changes(stock, patch.changed_files(tree, design))
     with scratch_dir() as scratch:
         copy = scratch / "tree"
-        with source.built_workspace(content, CONFIGURE) as workspace:
-            source.make(workspace, "-C", folder, failure="the tests did not build")
-            shutil.copytree(workspace, copy)
+        with workspace_with(snapshot, Recipe(configure=CONFIGURE)) as workspace:
+            workspace.make("all")
+            workspace.make("-C", folder)
+            shutil.copytree(workspace.folder, copy)
         if account := server_account():
             for path in (copy, *copy.rglob("*")):
                 os.chown(path, account["user"], account["group"])
@@ -66,12 +70,14 @@ def test_postgresql_passes_its_own_tests(tree, design, suite):
 
 @pytest.fixture(scope="module")
 def clusters(tree):
-    changes = {"stock": None, "ours": patch.changed_files(tree, designs.OURS)}
-    targets = [
-        Target(name, source.build(tree.path, None, CONFIGURE, files), extra_sources=OWNERS)
+    changes = {"stock": {}, "ours": patch.changed_files(tree, designs.OURS)}
+    specs = [
+        ServerSpec(
+            str(tree.path), {}, name, configure=CONFIGURE, changes=files, extra_sources=OWNERS
+        )
         for name, files in changes.items()
     ]
-    with running(targets) as started:
+    with running(specs) as started:
         for cluster in started:
             with cluster.connect() as connection:
                 connection.execute(

@@ -179,7 +179,7 @@ def test_an_existing_server_without_the_extension(cli, newest):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (("--server", "13"), "14 to 18"),
+        (("--server", "13"), "14 and later"),
         (("--server", "no/such/thing"), "names no server"),
         (("compare", "~no_such_user/pg", 18), "names no server"),
         (("--server", "me:s3cret@/db"), "names no server"),

@@ -1,7 +1,6 @@
 """A design as a change to a user's source tree, which is only ever read."""
 
 import difflib
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +9,11 @@ from pin_bench.errors import BenchError
 from pin_bench.patching import designs, edits
 from pin_bench.patching.csource import CSource, UnexpectedSourceError
 from pin_bench.patching.flatten import flatten
-from pin_bench.servers import source
 from pin_bench.servers.debian import debian_source
+from pin_bench.servers.history import as_path, is_source_tree
+from pin_bench.servers.source import DEBIAN
 
-VERSIONS = (17, 18, 19)
+OLDEST_VERSION = 17
 
 BUFMGR = "src/backend/storage/buffer/bufmgr.c"
 HEADER = f"src/backend/storage/buffer/{edits.HEADER_NAME}"
@@ -37,22 +37,21 @@ class Tree:
 
 
 def _supported(name: str, version: re.Match[str] | None) -> int:
-    if version is None or int(version[1]) not in VERSIONS:
+    if version is None or int(version[1]) < OLDEST_VERSION:
         raise BenchError(
             f"{name} is {f'PostgreSQL {version[1]}' if version else 'of no known version'}; "
-            f"designs can be patched into {', '.join(map(str, VERSIONS))}"
+            f"designs can be patched into {OLDEST_VERSION} and later"
         )
     return int(version[1])
 
 
 def open_tree(name: str) -> Tree:
     """The tree that --source names: a folder, or debian:N."""
-    if match := re.fullmatch(r"debian:(\d+)", name.strip(), re.IGNORECASE):
+    if match := DEBIAN.fullmatch(name.strip()):
         path = debian_source(_supported(name, match))
     else:
-        # Unlike Path's, this leaves an unknown ~user as it is.
-        path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
-    if not source.is_source_tree(path):
+        path = as_path(name)
+    if not is_source_tree(path):
         raise BenchError(
             f"{name} is not a PostgreSQL source tree, as it has no {BUFMGR}; "
             "give the top folder of one, or debian:18"

@@ -94,7 +94,7 @@ class Cluster(Server):
         with blaming(self.label):
             run_program(
                 command,
-                f"initdb failed for server {self.label}",
+                "initdb failed",
                 self.installation.environment() | {"TZ": "GMT"},
                 cwd=self.folder,
                 **server_account(),

@@ -1,19 +1,19 @@
 """Building the extension for an installation, cached by content."""
 
 import hashlib
+import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from filelock import FileLock
-
 from pin_bench.console import say
-from pin_bench.servers.cache import cache_dir
+from pin_bench.servers.cache import cache_dir, cache_key, cached, files_under, forget_old
 from pin_bench.servers.installation import Installation
-from pin_bench.servers.programs import make_jobs, require_compiler, run_program
+from pin_bench.servers.programs import make_jobs, require_compiler, run_build_tool
+from pin_bench.servers.recipe import mention_environment
 
 SOURCE_SUFFIXES = {".c", ".h", ".mk"}
-INSTALL_SCRIPT = "pin_bench--1.0.sql"
+EXTENSIONS_KEPT = 60
 LIBRARY_SUFFIXES = {".so", ".dylib"}
 
 
@@ -37,11 +37,24 @@ def copy_sources(files: dict[Path, Path], folder: Path) -> None:
         shutil.copyfile(file, folder / place)
 
 
-def _digest(text: str, files: Iterable[Path]) -> str:
-    digest = hashlib.sha256(text.encode())
-    for file in files:
-        digest.update(file.name.encode() + hashlib.sha256(file.read_bytes()).digest())
-    return digest.hexdigest()[:20]
+def _key(installation: Installation, files: dict[Path, Path]) -> str:
+    """A patch may change a struct that the extension inlines, so the server's headers count."""
+    headers = installation.headers
+    inputs = files | {Path(n): headers / n for n, _ in files_under(headers) if n.endswith(".h")}
+    digest = hashlib.sha256()
+    for place in sorted(inputs, key=str):
+        digest.update(bytes(place) + hashlib.sha256(inputs[place].read_bytes()).digest())
+    flags = [installation.config.get(name) for name in ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS")]
+    return cache_key(flags, digest.digest())
+
+
+def _append_to_last_script(build: Path, extra_sources: Sequence[Path]) -> None:
+    """By whichever scripts CREATE EXTENSION reaches the default version, one of these is last."""
+    control = (build / "pin_bench.control").read_text()
+    (version,) = re.findall(r"^default_version\s*=\s*'(.*)'", control, re.MULTILINE)
+    for script in build.glob(f"pin_bench*--{version}.sql"):
+        with script.open("ab") as text:
+            text.writelines(b"\n" + f.read_bytes() for f in extra_sources if f.suffix == ".sql")
 
 
 def install_with_extension(
@@ -49,33 +62,25 @@ def install_with_extension(
 ) -> Installation:
     """Copy the installation into an empty folder, and install the extension in the copy."""
     copy = original.copy_to(folder / "install")
-
     files = sources() | {Path("src", file.name): file for file in extra_sources}
-    flags = repr([original.config.get(name) for name in ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS")])
-    # A patch may change a struct that the extension inlines, so the headers count too.
-    headers = sorted(original.headers.rglob("*.h"))
-    built = cache_dir("extensions") / _digest(flags, [*sorted(files.values()), *headers])
 
-    with FileLock(f"{built}.lock"):
-        if not built.exists():
-            require_compiler()
-            say(f"Building the extension for {original.version}")
-            original.copy_build_files_to(folder / "install")
-            copy_sources(files, folder / "build")
-            with (folder / "build" / INSTALL_SCRIPT).open("a") as script:
-                script.writelines(f.read_text() for f in extra_sources if f.suffix == ".sql")
-            run_program(
-                ["make", "-s", make_jobs(), f"PG_CONFIG={copy.bin / 'pg_config'}"],
-                f"the extension did not build for {original.version}",
-                cwd=folder / "build",
-            )
-            partial = built.with_suffix(".partial")
-            partial.mkdir(exist_ok=True)
-            for product in (folder / "build").glob("pin_bench*"):
-                shutil.copy(product, partial)
-            partial.rename(built)
+    def fill(built: Path) -> None:
+        require_compiler()
+        mention_environment()
+        say(f"Building the extension for {original.version}")
+        original.copy_build_files_to(folder / "install")
+        copy_sources(files, folder / "build")
+        _append_to_last_script(folder / "build", extra_sources)
+        run_build_tool(
+            ["make", "-s", make_jobs(), f"PG_CONFIG={copy.bin / 'pg_config'}"],
+            f"the extension did not build for {original.version}",
+            cwd=folder / "build",
+        )
+        for product in (folder / "build").glob("pin_bench*"):
+            shutil.copy(product, built)
+        forget_old("extensions", EXTENSIONS_KEPT)
 
-    for file in built.iterdir():
+    for file in cached(cache_dir("extensions") / _key(original, files), fill).glob("pin_bench*"):
         home = copy.modules if file.suffix in LIBRARY_SUFFIXES else copy.share / "extension"
         shutil.copyfile(file, home / file.name).chmod(0o755)
     return copy

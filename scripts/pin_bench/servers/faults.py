@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pin_bench.errors import BenchError, ServerUnusable
+from pin_bench.servers.programs import ProgramFailed
 
 
 @contextmanager
 def blaming(label: str) -> Iterator[None]:
-    """Count a failure inside as that server's."""
+    """Count the failure of a program inside as that server's, unless the disk is full."""
     try:
         yield
-    except BenchError as error:
-        raise ServerUnusable(label, str(error)) from error
+    except ProgramFailed as error:
+        message = f"server {label}: {error}"
+        if "No space left on device" in error.words:
+            raise BenchError(message) from error
+        raise ServerUnusable(label, message) from error

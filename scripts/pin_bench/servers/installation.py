@@ -11,6 +11,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -22,6 +23,11 @@ PROGRAMS = ("postgres", "initdb", "pg_config", "pgbench", "psql")
 SHARED_FOLDERS = ("extension", "timezone", "timezonesets", "tsearch_data", "zoneinfo")
 
 
+def require_supported(major: int) -> None:
+    if major < OLDEST_MAJOR:
+        raise BenchError(f"PostgreSQL {major} is too old; {OLDEST_MAJOR} and later can be measured")
+
+
 def _rewrite_prefix(program: Path, old: bytes, new: bytes) -> None:
     """Change a path in a binary's strings, using the padding that conda leaves after each."""
 
@@ -31,6 +37,8 @@ def _rewrite_prefix(program: Path, old: bytes, new: bytes) -> None:
 
     strings = re.compile(b"(" + re.escape(old) + b"[^\0]*)\0+")
     program.write_bytes(strings.sub(moved, program.read_bytes()))
+    if sys.platform == "darwin":  # which kills a program that does not match its signature
+        run_program(["codesign", "--force", "--sign", "-", program], f"could not sign {program}")
 
 
 class Installation:
@@ -64,8 +72,9 @@ class Installation:
 
     def environment(self) -> dict[str, str]:
         """What its programs need to find its libraries, wherever it has been moved."""
-        paths = [str(self.lib), os.environ.get("LD_LIBRARY_PATH")]
-        return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, paths))}
+        variable = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
+        paths = [str(self.lib), os.environ.get(variable)]
+        return {variable: os.pathsep.join(filter(None, paths))}
 
     def _copy(self, files: Iterable[Path], destination: Path) -> Path:
         copies: dict[Path, Path] = {}

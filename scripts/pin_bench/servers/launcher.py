@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from pin_bench.errors import BenchError, ServerUnusable
 from pin_bench.servers.base import Server
 from pin_bench.servers.cluster import Cluster
 from pin_bench.servers.existing import ExistingServer
@@ -16,6 +17,14 @@ from pin_bench.servers.installation import Installation
 from pin_bench.servers.scratch import scratch_dir
 from pin_bench.servers.spec import ServerSpec
 from pin_bench.servers.target import Target, resolve
+
+
+def _create_extension(cluster: Cluster) -> None:
+    try:
+        with cluster.explained("creating the extension"), cluster.connect() as connection:
+            connection.execute("CREATE EXTENSION pin_bench")
+    except BenchError as error:
+        raise ServerUnusable(cluster.label, str(error)) from error
 
 
 class Launcher:
@@ -51,12 +60,7 @@ class Launcher:
             list(pool.map(Cluster.initdb, clusters))
         for cluster in clusters:
             cluster.start()
-            with (
-                blaming(cluster.label),
-                cluster.explained("creating the extension"),
-                cluster.connect() as connection,
-            ):
-                connection.execute("CREATE EXTENSION pin_bench")
+            _create_extension(cluster)
         for server in servers:
             server.recorded_settings.update(*(other.settings for other in servers))
             self._stack.enter_context(server.cleanup)

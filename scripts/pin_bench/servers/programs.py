@@ -17,6 +17,24 @@ from pin_bench.servers.machine import cpu_count
 from pin_bench.signals import uninterrupted
 
 PR_SET_PDEATHSIG = 1
+LINES_QUOTED = 25
+
+# make takes any variable of the environment for its own, so a build gets only those that say
+# where the tools are.
+_FOR_BUILD_TOOLS = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SDKROOT|DEVELOPER_DIR|M4|PERL5LIB|BISON_PKGDATADIR|CPATH"
+    r"|(LD_LIBRARY|DYLD_LIBRARY|LIBRARY|C_INCLUDE|PKG_CONFIG|COMPILER)_PATH"
+    r"|(S?CCACHE|DISTCC|NIX|XDG|CONDA)_\w+"
+)
+_BUILD_ERROR = re.compile(r"\berror\b ?:|undefined (reference|symbol)", re.IGNORECASE)
+
+
+class ProgramFailed(BenchError):
+    """A program ran, and reported a failure."""
+
+    def __init__(self, failure: str, words: str) -> None:
+        super().__init__(f"{failure}:\n{last_lines(words, LINES_QUOTED)}")
+        self.words = words
 
 
 def clean_environment() -> dict[str, str]:
@@ -36,18 +54,23 @@ def run_program(
     command: Sequence[str | Path],
     failure: str,
     env: Mapping[str, str] | None = None,
-    meanwhile: Callable[["subprocess.Popen[str]"], None] = lambda process: None,
+    meanwhile: Callable[["subprocess.Popen[bytes]"], None] = lambda process: None,
+    *,
+    stdin: str | None = None,
+    inherit: bool = True,
     **popen: Any,
 ) -> str:
-    """Return the program's stdout, or raise `failure` with the program's own words."""
+    """Return the program's stdout, or raise `failure` with the program's own words.
+
+    Bytes that are not UTF-8 come out, and go in again, unchanged.
+    """
     try:
         process = subprocess.Popen(
             command,
-            env=clean_environment() | dict(env or {}),
-            stdin=subprocess.DEVNULL,
+            env=(clean_environment() if inherit else {}) | dict(env or {}),
+            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            errors="surrogateescape",
             start_new_session=True,
             **popen,
         )
@@ -56,19 +79,35 @@ def run_program(
 
     try:
         meanwhile(process)
-        output, complaints = process.communicate()
+        output, complaints = process.communicate((stdin or "").encode(errors="surrogateescape"))
     except BaseException:
         with uninterrupted(), suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGTERM)
             process.communicate()
         raise
     if process.returncode != 0:
-        raise BenchError(f"{failure}:\n{last_lines(complaints or output, 25)}")
-    return str(output)
+        raise ProgramFailed(failure, (complaints or output).decode(errors="replace"))
+    return str(output, errors="surrogateescape")
 
 
-def require_compiler() -> None:
-    missing = [tool for tool in ("make", "cc") if shutil.which(tool) is None]
+def run_build_tool(
+    command: Sequence[str | Path], failure: str, more_path: Sequence[Path] = (), **popen: Any
+) -> str:
+    """Run make or configure, whatever the user's environment, and quote the first error."""
+    env = {name: value for name, value in os.environ.items() if _FOR_BUILD_TOOLS.fullmatch(name)}
+    env["PATH"] = os.pathsep.join([*os.get_exec_path(), *map(str, more_path)])
+    try:
+        return run_program(command, failure, env | {"LC_ALL": "C"}, inherit=False, **popen)
+    except ProgramFailed as error:
+        lines = error.words.splitlines()
+        first = next((n for n, line in enumerate(lines) if _BUILD_ERROR.search(line)), None)
+        if first is None:
+            raise
+        raise ProgramFailed(failure, "\n".join(lines[max(0, first - 2) :][:LINES_QUOTED])) from None
+
+
+def require_compiler(compiler: str = "cc") -> None:
+    missing = [tool for tool in ("make", compiler) if shutil.which(tool) is None]
     if missing:
         raise BenchError(
             f"building needs make and a C compiler, and PATH has no {' or '.join(missing)}; "

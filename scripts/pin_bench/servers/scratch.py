@@ -1,12 +1,13 @@
 """Temporary folders from which a server can run, and the account that runs it."""
 
+import fcntl
 import os
 import pwd
 import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from pin_bench.errors import BenchError
 from pin_bench.servers.cache import suits_make
 from pin_bench.signals import uninterrupted
 
+MARK = ".locked-while-in-use"
 MAX_SCRATCH_PATH = 60  # leaves room in a socket's path, which may have 103 bytes
 
 
@@ -47,6 +49,25 @@ def _can_host_server(folder: Path) -> bool:
 
 
 @contextmanager
+def _holding(folder: Path, mode: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _sweep(parent: Path) -> None:
+    """Remove the folders of runs that were killed. A server left in one then stops itself."""
+    for folder in parent.glob("pin_bench-*"):
+        with suppress(OSError):
+            if folder.lstat().st_uid == os.geteuid() and (folder / MARK).exists():
+                with _holding(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    shutil.rmtree(folder)
+
+
+@contextmanager
 def scratch_dir() -> Iterator[Path]:
     """A temporary folder from which a server can run."""
     candidates = [Path(name).resolve() for name in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
@@ -56,10 +77,15 @@ def scratch_dir() -> Iterator[Path]:
             "no temporary folder can host a server; set TMPDIR to a short, plain path that "
             "every user can enter and that is not mounted noexec"
         )
+    _sweep(parent)
     folder = Path(tempfile.mkdtemp(prefix="pin_bench-", dir=parent))
-    try:
-        folder.chmod(0o711)
-        yield folder
-    finally:
-        with uninterrupted():
-            shutil.rmtree(folder)
+    with ExitStack() as stack:
+        try:
+            with suppress(OSError):  # a file system with no locks is never swept
+                stack.enter_context(_holding(folder, fcntl.LOCK_SH))
+                (folder / MARK).touch()
+            folder.chmod(0o711)
+            yield folder
+        finally:
+            with uninterrupted():
+                shutil.rmtree(folder)

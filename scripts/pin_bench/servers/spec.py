@@ -11,6 +11,13 @@ SERVER_HELP = (
 
 
 @dataclass(frozen=True)
+class Patch:
+    name: str
+    subject: str  # empty for a plain diff
+    diff: str = field(repr=False)
+
+
+@dataclass(frozen=True)
 class ServerSpec:
     name: str | None = field(default=None, repr=False)  # as on the command line; None: the default
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -22,5 +29,7 @@ class ServerSpec:
     configure: tuple[str, ...] = ()
     contrib: bool = False
     changes: Mapping[str, str] = field(default_factory=dict, repr=False)  # new texts, by file
+    patches: tuple[Patch, ...] = ()  # applied in order, before the changes
+    in_series: bool = False
 
     extra_sources: tuple[Path, ...] = ()  # files to build into the extension
