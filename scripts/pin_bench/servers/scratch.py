@@ -15,7 +15,7 @@ from pin_bench.errors import BenchError
 from pin_bench.servers.cache import suits_make
 from pin_bench.signals import uninterrupted
 
-MARK = ".locked-while-in-use"
+SWEEPABLE = 0o1711  # the mode of a folder of ours, once it is locked
 MAX_SCRATCH_PATH = 60  # leaves room in a socket's path, which may have 103 bytes
 
 
@@ -62,7 +62,8 @@ def _sweep(parent: Path) -> None:
     """Remove the folders of runs that were killed. A server left in one then stops itself."""
     for folder in parent.glob("pin_bench-*"):
         with suppress(OSError):
-            if folder.lstat().st_uid == os.geteuid() and (folder / MARK).exists():
+            status = folder.lstat()
+            if status.st_uid == os.geteuid() and stat.S_IMODE(status.st_mode) == SWEEPABLE:
                 with _holding(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
                     shutil.rmtree(folder)
 
@@ -81,10 +82,10 @@ def scratch_dir() -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix="pin_bench-", dir=parent))
     with ExitStack() as stack:
         try:
+            folder.chmod(0o711)
             with suppress(OSError):  # a file system with no locks is never swept
                 stack.enter_context(_holding(folder, fcntl.LOCK_SH))
-                (folder / MARK).touch()
-            folder.chmod(0o711)
+                folder.chmod(SWEEPABLE)
             yield folder
         finally:
             with uninterrupted():
