@@ -162,7 +162,7 @@ def _unpin_through_design(source: CSource, version: int) -> None:
             function.replace(_FORGET, "ref = ForgetPinOwner(buffer);")
 
 
-def overlap_with_atomics(source: CSource, version: int) -> None:
+def overlap_with_atomics(source: CSource, version: int, always_inline: str) -> None:
     """Reorder a pin and an unpin so that their private work is nearly free.
 
     An atomic operation waits for the buffer's descriptor, which is seldom in
@@ -171,7 +171,7 @@ def overlap_with_atomics(source: CSource, version: int) -> None:
     """
     source.replace(
         r"^static (?=(?:bool\nPinBuffer|void\nUnpinBufferNoOwner)\()",
-        "static pg_attribute_always_inline ",
+        f"static {always_inline} ",
         times=2,
     )
     source.replace_any(

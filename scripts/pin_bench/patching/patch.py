@@ -69,6 +69,12 @@ def open_tree(name: str) -> Tree:
     return tree
 
 
+def _always_inline(tree: Tree) -> str:
+    """The macro was renamed within release branches, so the version does not tell."""
+    renamed = "pg_always_inline" in tree.read("src/include/c.h") + tree.read(BUFMGR)
+    return "pg_always_inline" if renamed else "pg_attribute_always_inline"
+
+
 def changed_files(tree: Tree, design: str) -> dict[str, str]:
     """The new text of each file that the design adds or changes."""
     header = flatten(designs.header(design), tree.version, edits.HEADER_NAME)
@@ -77,7 +83,7 @@ def changed_files(tree: Tree, design: str) -> dict[str, str]:
         bufmgr = CSource(BUFMGR, tree.read(BUFMGR))
         edits.edit_bufmgr(bufmgr, tree.version)
         if "REFCOUNT_BEFORE_ATOMICS" in header.defined:
-            edits.overlap_with_atomics(bufmgr, tree.version)
+            edits.overlap_with_atomics(bufmgr, tree.version, _always_inline(tree))
         files[BUFMGR] = bufmgr.text
 
         if f'"{OWNER_HEAD}"' in header.text:
