@@ -1,6 +1,5 @@
 """A server that the user runs, named by a connection string."""
 
-import os
 import re
 import shutil
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ from psycopg import conninfo, pq
 from pin_bench.errors import BenchError
 from pin_bench.servers.base import Connection, Server
 from pin_bench.servers.conda import MAJOR_VERSIONS, conda_prefix
+from pin_bench.servers.libpq import connect_exactly, startup_options
 
 CONNECT_SECONDS = 10
 
@@ -49,18 +49,29 @@ def public_form(text: str) -> str:
     return conninfo.make_conninfo(**{k: v for k, v in parameters.items() if k not in secret})
 
 
+def _as_reached(connection: Connection) -> dict[str, str]:
+    """Parameters that lead to the same database with no service file, default or second host."""
+    found = {o.keyword.decode(): o.val.decode() for o in connection.pgconn.info if o.val}
+    for indirect in ("service", "servicefile", "hostaddr"):
+        found.pop(indirect, None)
+    info = connection.info
+    found |= {"host": info.host, "port": str(info.port), "user": info.user, "dbname": info.dbname}
+    return found | ({"hostaddr": info.hostaddr} if info.hostaddr else {})
+
+
 class ExistingServer(Server):
     throwaway = False
 
     def __init__(self, label: str, connection_string: str, settings: Mapping[str, str]) -> None:
         super().__init__(label, settings)
-        self._parameters = {"connect_timeout": str(CONNECT_SECONDS)}
-        self._parameters |= parse_connection_string(connection_string)
+        asked = {"connect_timeout": str(CONNECT_SECONDS)}
+        asked |= parse_connection_string(connection_string)
         # Under SQL_ASCII psycopg would return bytes for text.
-        self._parameters["client_encoding"] = "UTF8"
+        asked["client_encoding"] = "UTF8"
 
-        with self.explained("connecting"), self.connect() as connection:
-            found = connection.execute(
+        with self.explained("connecting"), psycopg.connect(conninfo.make_conninfo(**asked)) as db:
+            self._parameters = _as_reached(db)
+            found = db.execute(
                 "SELECT current_setting('search_path'), extnamespace::regnamespace::text "
                 "FROM pg_catalog.pg_extension WHERE extname = 'pin_bench'"
             ).fetchone()
@@ -69,20 +80,19 @@ class ExistingServer(Server):
 
         # As start-up options, the settings reach pgbench's sessions too.
         session = {"search_path": ", ".join(filter(None, found))} | self.settings
-        options = [self._parameters.get("options", os.environ.get("PGOPTIONS", ""))]
-        options += ["-c" + re.sub(r"[\s\\]", r"\\\g<0>", f"{k}={v}") for k, v in session.items()]
-        self._parameters["options"] = " ".join(options).strip()
+        self._parameters["options"] = startup_options(self._parameters.get("options", ""), session)
 
     def connect(self) -> Connection:
-        return psycopg.connect(conninfo.make_conninfo(**self._parameters), autocommit=True)
+        return connect_exactly(self._parameters)
 
     def client(self, program: str) -> tuple[Path, dict[str, str]]:
         # In the environment, not on a command line, where other users could read a password.
         variables = {o.keyword.decode(): o.envvar for o in pq.Conninfo.get_defaults()}
-        env = {name: value for name, value in os.environ.items() if name.startswith("PG")}
-        for name, value in self._parameters.items():
-            if variable := variables.get(name):
-                env[variable.decode()] = value
+        env = {
+            variable.decode(): value
+            for name, value in self._parameters.items()
+            if (variable := variables.get(name))
+        }
         path = shutil.which(program)
         if path is None:
             return conda_prefix("postgresql", str(MAJOR_VERSIONS[-1])) / "bin" / program, env
