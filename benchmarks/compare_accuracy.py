@@ -7,17 +7,16 @@ import argparse
 import math
 import os
 import statistics
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import mannwhitneyu
 
 from harness import EIGHT_CELLS, busy_loops, compare
+from pin_bench.api import Sizing
 from pin_bench.results import stats
 from pin_bench.results.tables import Results
 from pin_bench.servers.base import Connection, Server, Session
@@ -68,6 +67,7 @@ def peer_table(method: Method, servers: list[Server], seconds: float | None, sha
         side = []
         for cell in cells:
             with closing(Session(server)) as session:
+                session.connection.execute("SET pin_bench.fresh_backend = off")
                 side.append(method(session.connection, cell, budget_ns))
         sides.append(side)
 
@@ -100,18 +100,14 @@ def main(args: argparse.Namespace) -> None:
     share = min(1, (os.cpu_count() or 1) / (1 + args.busy))
 
     with (
-        tempfile.TemporaryDirectory() as folder,
         running([args.server, args.server]) as servers,
         busy_loops(args.busy),
     ):
         for number in range(args.tables):
-            results = compare(
-                Path(folder, str(number)),
-                *(args.server, args.server, *EIGHT_CELLS, "--time-limit", args.seconds),
-            )
+            results = compare(EIGHT_CELLS, 2 * [args.server], Sizing(time_limit=args.seconds))
             verdicts = set(results.comparison["verdict"])
             alarm = bool(verdicts & {"faster", "slower"})
-            seconds = results.run["seconds"]
+            seconds = results.run.seconds or 0
             tables["`compare`"].append(Table(list(results.comparison["ratio"]), alarm, seconds))
             planted.append(planted_verdicts(results))
             mean_times.append(results.turns["log_ns"].mean())

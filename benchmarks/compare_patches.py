@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from harness import EIGHT_CELLS, compare, run_driver
-from pin_bench.results import store
+from pin_bench import api
 from pin_bench.servers.debian import debian_source
 
 BUFMGR = "src/backend/storage/buffer/bufmgr.c"
@@ -32,18 +32,18 @@ def main(args: argparse.Namespace) -> None:
         run_driver("compare", base, tree, "--pins", 1, "--rounds", 1, "--out", folder / "warm")
 
         edit(base, tree, r"(define REFCOUNT_ARRAY_ENTRIES) \d+", r"\1 16")
-        cost = run_driver("compare", base, tree, *EIGHT_CELLS, "--out", folder / "slots")
+        cost = run_driver("compare", base, tree, *EIGHT_CELLS.words(), "--out", folder / "slots")
         print(f"From a one-line edit to a verdict on 8 cells: {cost.seconds:.1f} s")
         print((folder / "slots/compare.txt").read_text())
-        table = store.load(folder / "slots").comparison
+        table = api.load(folder / "slots").comparison
         print("16 slots, at 12 pins:", *table[table["pins"] == 12]["verdict"])
 
         # Each multiplication waits for the one before, and the lookup for the last.
         chain = 'asm volatile("imul $1, %0, %0" : "+r"(blockNum));' * args.multiplications
         edit(base, tree, r"^ReadBuffer\(.*\n\{", rf"\g<0> {chain}")
         runs = pd.concat(
-            compare(folder / str(run), base, tree, *EIGHT_CELLS).comparison
-            for run in range(args.runs)
+            compare(EIGHT_CELLS, [str(base), str(tree)], api.Sizing()).comparison
+            for _ in range(args.runs)
         )
         runs["slower"] = runs["verdict"] == "slower"
         print(f"\nA delay in ReadBuffer(): mean ratio, and runs of {args.runs} that say slower")

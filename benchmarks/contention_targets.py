@@ -9,7 +9,6 @@ import multiprocessing
 import os
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -19,9 +18,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from harness import one, run_driver, shown
+from harness import one, run_driver, run_parts, shown
+from pin_bench import api
 from pin_bench.experiments.workers.team_view import placements
-from pin_bench.results import stats, store
+from pin_bench.results import stats
 from pin_bench.results.tables import Results
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.cluster import Cluster, restart
@@ -93,7 +93,7 @@ def calls() -> None:
 def measured(*arguments: object) -> tuple[float, Results]:
     with tempfile.TemporaryDirectory() as folder:
         seconds = run_driver(*arguments, "--out", folder).seconds
-        return seconds, store.load(Path(folder))
+        return seconds, api.load(Path(folder))
 
 
 def defaults() -> None:
@@ -186,8 +186,4 @@ def pgbench() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (calls, defaults, pgbench)}
-    if not set(sys.argv[1:]) <= parts.keys():
-        sys.exit(__doc__)
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_parts(calls, defaults, pgbench)

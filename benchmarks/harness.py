@@ -3,21 +3,24 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pin_bench.cli import main as cli
-from pin_bench.measure import runner
+from pin_bench import api
+from pin_bench.api import Sizing
+from pin_bench.experiments.sweep.experiment import Sweep
+from pin_bench.measure.experiment import Experiment
 from pin_bench.results import stats
 from pin_bench.results.tables import Results
 from pin_bench.servers.base import Connection
 from pin_bench.servers.programs import die_with_parent
 
 DRIVER = [sys.executable, str(Path(__file__).resolve().parents[1] / "scripts/run_bench.py")]
-EIGHT_CELLS = ("--pins", "1,8,12,100", "--patterns", "fifo,random")
+EIGHT_CELLS = Sweep(pins=[1, 8, 12, 100], patterns=["fifo", "random"])
 
 
 class Cost(NamedTuple):
@@ -50,11 +53,19 @@ def run_driver(*arguments: object) -> Cost:
     return Cost(time.monotonic() - began, peak / 1024)
 
 
-def compare(out: Path, *arguments: object) -> Results:
-    """The measuring part of `compare`, with no report drawn."""
-    args = cli.parse(["compare", *map(str, arguments), "--out", str(out)])
-    experiment = args.experiment_class(args, comparing=True)
-    return runner.measure(experiment, [args.baseline, *args.candidates], args)[1]
+def compare(experiment: Experiment[Any], servers: Sequence[api.Server], sizing: Sizing) -> Results:
+    """With no folder left behind."""
+    with tempfile.TemporaryDirectory() as folder:
+        return api.compare(experiment, servers, sizing, out=folder)
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Those that the command line names, or all."""
+    named = {part.__name__.replace("_", "-"): part for part in parts}
+    if not set(sys.argv[1:]) <= named.keys():
+        sys.exit(f"name the parts to run, of: {', '.join(named)}")
+    for name in sys.argv[1:] or named:
+        named[name]()
 
 
 @contextmanager

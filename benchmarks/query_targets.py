@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from harness import run_driver
+from harness import run_driver, shown
 from pin_bench.experiments.queries import workloads
 from pin_bench.measure import pgbench
+from pin_bench.measure.clients import run_client
 from pin_bench.measure.schema import Schema
 from pin_bench.patching import designs, patch
+from pin_bench.results import stats
 from pin_bench.servers.launcher import running
 from refcount_targets import compare
 
@@ -25,6 +27,7 @@ CACHED = [
     if not workloads.built_in(variant).evicted
 ]
 PGBENCH_SECONDS = 2
+STEADY_SECONDS = 5
 
 PROFILED = ("primary-key", "full-asc", "merge-append-100", "nested-loop-12", "nested-loop-60")
 # What runs under ReadBuffer, ReleaseBuffer and IncrBufferRefCount. The hash functions and
@@ -45,7 +48,9 @@ def result_folder() -> Iterator[Path]:
 
 
 def plain_pgbench(schema: Schema, arguments: list[str], settings: dict[str, str]) -> float:
-    output = schema.run("pgbench", ["-n", "-Mprepared", *arguments], "benchmarking", settings)
+    output = run_client(
+        schema, "pgbench", ["-n", "-Mprepared", *arguments], "benchmarking", settings
+    )
     return pgbench.read_summary(output, "benchmarking")[1]
 
 
@@ -120,22 +125,23 @@ def estimate(args: argparse.Namespace) -> None:
 
 
 def short_runs(args: argparse.Namespace) -> None:
-    """The rate that a short pgbench run reports, as a share of a plain run's of 3 seconds."""
+    """The rate that a short pgbench run reports, as a share of a plain long run's beside it."""
     with running([args.server], {"shared_buffers": "128MB"}) as (server,), ExitStack() as stack:
         schema = Schema(server)
         pgbench.create_tables(schema, 4)
         watcher = stack.enter_context(schema.connect())
         for clients in pgbench.default_clients(brief=True):
-            shares: dict[float, list[float]] = {0.1: [], 0.4: []}
+            shares: dict[float, list[float]] = {0.1: [], pgbench.DEFAULT_SECONDS: []}
             for _ in range(args.repeats):
-                long = plain_pgbench(schema, ["-S", "-T3", f"-c{clients}", "-j2"], {})
+                plain = ["-S", f"-T{STEADY_SECONDS}", f"-c{clients}", "-j2"]
+                long = plain_pgbench(schema, plain, {})
                 for seconds, values in shares.items():
                     warm = pgbench.warm_start(server, seconds)
                     load = pgbench.Load("select-only", clients, seconds, warm)
                     done = pgbench.run(schema, watcher, load, 1, "benchmarking")
                     values.append(1e9 / done.ns_per_transaction / long)
-            medians = [f"{seconds} s {np.median(values):.0%}" for seconds, values in shares.items()]
-            print(f"{clients} client(s): {', '.join(medians)}")
+            for seconds, values in shares.items():
+                print(f"{clients} client(s), {seconds} s: {shown(stats.estimate(values))}")
 
 
 def times(args: argparse.Namespace) -> None:

@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from harness import one, run_driver, shown
-from pin_bench.cli.options import choice, list_of
+from pin_bench import api
 from pin_bench.patching import designs, patch
-from pin_bench.results import stats, store
+from pin_bench.results import folders, stats
 from pin_bench.results.tables import Results
 from pin_bench.servers import source
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.installation import Installation
 from pin_bench.servers.launcher import running
 from pin_bench.servers.target import Target
+from pin_bench.values import choice, list_of
 
 SUBXACT_END = [Path(__file__).with_name(f"subxact_end.{kind}") for kind in ("c", "sql")]
 ROUNDS = 10
@@ -41,9 +42,9 @@ def stock_and_ours(tree: patch.Tree) -> dict[str, Installation]:
 
 def results_of(*arguments: object) -> Results:
     """The result folder stays under results/, with its plots."""
-    folder = store.new_folder(None, "refcount-targets")
+    folder = folders.dated_name("refcount-targets")
     run_driver(*arguments, "--out", folder)
-    return store.load(folder)
+    return api.load(folder)
 
 
 def compare(tree: patch.Tree, options: str) -> Results:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from harness import busy_loops, one, run_driver, shown
-from pin_bench.results import stats, store
+from pin_bench import api
+from pin_bench.results import stats
 from pin_bench.servers.base import Connection, Server, Session
 from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.launcher import running
@@ -95,7 +96,7 @@ def sweeps() -> None:
             folder = Path(name, str(number))
             with busy_loops(loops):
                 cost = run_driver("--server", 18, "--out", folder)
-            times.append(store.load(folder).table["ns_per_op"])
+            times.append(api.load(folder).table["ns_per_op"])
             line = f"sweep beside {loops} busy loops: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB"
             if number:
                 line += f", median cell {(times[-1] / times[0] - 1).abs().median():.2%} from first"

@@ -22,6 +22,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/python scripts/tests/tidy.py $(filter %.c,$(C_FILES))
 

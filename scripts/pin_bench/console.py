@@ -1,17 +1,34 @@
-"""Status lines and progress. They go to stderr, so that stdout holds only results."""
+"""The terminal. Status and progress go to stderr, so that stdout holds only results."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TextIO
 
 from pin_bench.errors import redact
 
 LOG_EVERY_SECONDS = 5
 
 
+def _write(stream: TextIO | None, text: str) -> None:
+    """Losing the reader must not end a run, lose its report or change its exit code."""
+    if stream is None:
+        return
+    try:
+        print(text, file=stream, flush=True)
+    except OSError:
+        # Or Python's own last flush would fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def say(message: str) -> None:
-    print(redact(message), file=sys.stderr, flush=True)
+    _write(sys.stderr, redact(message))
+
+
+def show(result: str) -> None:
+    _write(sys.stdout, result)
 
 
 @contextmanager
@@ -37,14 +54,15 @@ def progress() -> Iterator[Callable[[str, float], None]]:
     ) as bar:
         task = bar.add_task("", total=1)
 
-        def show(description: str, fraction: float) -> None:
+        def update(description: str, fraction: float) -> None:
             nonlocal due
             if time.monotonic() < due:
                 return
             due = time.monotonic() + interval
             if console.is_terminal:
-                bar.update(task, description=description, completed=fraction, refresh=True)
+                with suppress(OSError):
+                    bar.update(task, description=description, completed=fraction, refresh=True)
             else:
                 say(f"{description} ({min(fraction, 1):.0%})")
 
-        yield show
+        yield update

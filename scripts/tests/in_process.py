@@ -1,8 +1,9 @@
 """Running an experiment on a cluster that is already up, which is far quicker than the command."""
 
-from pin_bench import experiments
-from pin_bench.cli import main as cli
-from pin_bench.measure import runner
+from pin_bench import api
+from pin_bench.cli.main import parse
+from pin_bench.cli.options import read_options, read_servers
+from pin_bench.measure.runner import purpose_of
 
 
 def address(cluster):
@@ -10,14 +11,28 @@ def address(cluster):
     return f"host={cluster.folder} user=postgres dbname=postgres"
 
 
-def experiment_for(name, *options):
-    return experiments.named(name)(cli.parse([name, *map(str, options)]), comparing=False)
+def parsed(*argv):
+    """A command's experiment and servers."""
+    args = parse(list(map(str, argv)))
+    names = [args.baseline, *args.candidates] if argv[0] == "compare" else [args.server]
+    return read_options(args, args.experiment_class), read_servers(args, names)
 
 
-def measure(name, cluster, out, *options):
+def plan_for(*argv):
+    experiment, servers = parsed(*argv)
+    return experiment.plan(purpose_of(servers))
+
+
+def planned(*argv):
+    """An experiment that is ready for prepare(), and its cells."""
+    experiment, servers = parsed(*argv)
+    return experiment, experiment.plan(purpose_of(servers)).cells
+
+
+def measure(name, cluster, out, *options, time_limit=None):
     """One round through the scheduler, with no report."""
-    experiment = experiment_for(name, "--rounds", 1, "--out", out, *options)
-    return runner.measure(experiment, [address(cluster)], experiment.args)[1]
+    experiment, (server,) = parsed(name, "--server", address(cluster), *options)
+    return api.run(experiment, server, api.Sizing(rounds=1, time_limit=time_limit), out)
 
 
 def run_schemas(cluster):

@@ -1,6 +1,5 @@
 """pin_bench_contention() where one session is not enough, and the contention command."""
 
-import argparse
 import json
 import os
 import subprocess
@@ -17,19 +16,16 @@ from hypothesis import strategies as st
 from psycopg.rows import dict_row
 
 from conftest import SERVERS
-from in_process import experiment_for, measure
-from pin_bench.cli.main import parse
+from in_process import measure, plan_for
 from pin_bench.errors import BenchError
 from pin_bench.experiments.contention import view
 from pin_bench.experiments.contention.experiment import (
-    BUFFERS,
     FIXED_BUFFERS,
     MODEL_OPS,
     OPS,
     Contention,
 )
 from pin_bench.experiments.workers.team import (
-    FREE_SLOTS,
     cpu_list,
     cpu_list_text,
     default_workers,
@@ -37,6 +33,7 @@ from pin_bench.experiments.workers.team import (
 )
 from pin_bench.experiments.workers.team_view import placements
 from pin_bench.output.context import cautions
+from pin_bench.servers.base import FREE_WORKER_SLOTS
 from pin_bench.servers.launcher import running
 from pin_bench.servers.programs import die_with_parent
 from support import one, wait_until
@@ -93,7 +90,7 @@ def endless_run(server, db, workers=2, op="pin", buffers="hot", idle=0):
 @given(
     workers=st.integers(1, 4),
     op=st.sampled_from([op for op in OPS if op != "evict"]),
-    buffers=st.sampled_from(BUFFERS),
+    buffers=st.sampled_from(["hot", "few", "own"]),
     connections=st.integers(0, 2),
     seed=st.integers(0, 2**32 - 1),
     samples=st.integers(1, 5),
@@ -269,7 +266,7 @@ def test_small_server_and_standby(server_name):
         server.start()
         with server.connect() as db:
             wait_until(lambda: one(db, "SELECT pg_is_in_recovery()"))
-            assert one(db, FREE_SLOTS) == 3
+            assert one(db, FREE_WORKER_SLOTS) == 3
             for op in ("lsn", "snapshot_rebuilt"):
                 assert contend(db, op=op, samples=1)["ops_per_sec"] > 0
             query = "SELECT ops_per_sec > 0 FROM pin_bench_visibility(count_lookups => false)"
@@ -293,14 +290,14 @@ def test_cpu_list_reads_ranges_in_order(spans):
 
 @pytest.mark.parametrize("name", ["contention", "visibility"])
 def test_cpus_are_part_of_the_work(name):
-    assert experiment_for(name).work == {}
-    assert experiment_for(name, "--cpus", "None").work == {"cpus": "none"}
-    assert experiment_for(name, "--cpus", "8 0,1,2-3").work == {"cpus": "8,0-3"}
+    assert plan_for(name).parameters == {}
+    assert plan_for(name, "--cpus", "None").parameters == {"cpus": "none"}
+    assert plan_for(name, "--cpus", "8 0,1,2-3").parameters == {"cpus": "8,0-3"}
 
 
 @pytest.mark.parametrize("text", ["", "3-1", "-1", "a", "1-2-3", "5000"])
 def test_cpu_list_refuses(text):
-    with pytest.raises(argparse.ArgumentTypeError):
+    with pytest.raises(BenchError):
         cpu_list(text)
 
 
@@ -309,9 +306,9 @@ def test_cpu_list_refuses(text):
 )
 def test_a_disturbed_turn_is_taken_again_and_the_best_kept(attempts, kept):
     session = Mock()
-    fetch = session.connection.cursor().execute().fetchall
+    fetch = session.call
     fetch.side_effect = [[{"workers": 2, "oversubscribed": False, "running": n}] for n in attempts]
-    assert experiment_for("contention").call(session, "function", {})["running"] == kept
+    assert Contention().call(session, "function", {})["running"] == kept
     assert fetch.call_count == len(attempts)
 
 
@@ -321,7 +318,7 @@ def test_a_disturbed_turn_is_taken_again_and_the_best_kept(attempts, kept):
 )
 def test_an_option_that_no_op_takes_is_refused(ops, option, value):
     with pytest.raises(BenchError, match=option):
-        experiment_for("contention", "--ops", ops, option, value).cells()
+        plan_for("contention", "--ops", ops, option, value)
 
 
 @given(near=st.integers(3, 12), far=st.integers(3, 12), distance=st.floats(1, 10))
@@ -343,6 +340,11 @@ def test_command_and_report(cli, tmp_path):
 
     table = pd.read_csv(tmp_path / "run/results.csv")
     assert sorted(table["checksums"]) == ["any", "any", "off", "off", "on", "on"]
+    # What the report contrasts was measured side by side, though on two clusters.
+    turns = pd.read_csv(tmp_path / "run/samples.csv").drop_duplicates(
+        ["round", "workers", "checksums"]
+    )
+    assert list(turns["workers"]) == 2 * (3 * [1] + 3 * [crowd])
     assert table["oversubscribed"].equals(table["workers"] == crowd)
     assert table["model_pin_retries"].notna().equals(table["op"] == "lsn_model")
     assert (table["ops_per_sec"] * table["ns_per_op"] / 1e9).round(2).eq(table["workers"]).all()
@@ -366,8 +368,7 @@ def test_command_and_report(cli, tmp_path):
     ],
 )
 def test_checksums_are_contrasted_unless_the_user_chose_them(command, checksums):
-    args = parse([*command.split(), "--ops", "lsn", "--workers", "1"])
-    cells = Contention(args, comparing=command.startswith("compare")).cells()
+    cells = plan_for(*command.split(), "--ops", "lsn", "--workers", "1").cells
     assert [cell.checksums for cell in cells] == checksums
 
 
@@ -379,9 +380,9 @@ def test_server_given_by_connection_string(newest, tmp_path):
         return " ".join(view.page(results).findings)
 
     assert "nothing to contrast: this server has them on" in findings()
-    results.servers[0]["settings"]["wal_log_hints"] = "on"
+    results.servers[0].settings["wal_log_hints"] = "on"
     assert "nothing to contrast: with wal_log_hints on" in findings()
-    results.servers[0]["version_num"] = 190000
+    results.servers[0].version_num = 190000
     assert "nothing to contrast: from 19 on" in findings()
 
     with pytest.raises(BenchError, match="max_worker_processes"):

@@ -72,7 +72,7 @@ def test_sweep_and_report(cli, tmp_path, temporary):
 
 def test_all_makes_one_report_that_opens_with_findings(cli, tmp_path, temporary):
     done = cli("all", "--server", 18, "--rounds", 1, "--out", "out", env={"TMPDIR": str(temporary)})
-    names = ["sweep", "contention", "queries", "refcount", "scaling", "visibility"]
+    names = ["sweep", "contention", "pool", "queries", "refcount", "scaling", "visibility"]
     run = json.loads((tmp_path / "out/run.json").read_text())
     assert (run["parts"], run["failures"]) == (names, {})
     assert [line for line in done.stdout.splitlines() if line in names] == names
@@ -135,10 +135,40 @@ def test_saved_folders_compare_unpaired_and_drive_the_gate(cli, tmp_path):
     table = pd.read_csv(tmp_path / "both/compare.csv")
     assert list(table["ratio"]) == pytest.approx([1000, 1000]) and not table["paired"].any()
     assert "Unpaired" in cli("report", "both").stdout
+    assert json.loads((tmp_path / "both/run.json").read_text())["gate"]["outcome"] == "failed"
     assert "Gate passed" in cli("compare", "slow", "first", "--fail-above", "3%").stdout
     cli("--server", 18, *QUICK, "--pages", 12, "--rounds", 1, "--out", "narrow")
     assert "differ in pages" in cli("compare", "first", "narrow", exit_code=2).stderr
     assert "folders with folders" in cli("compare", "first", 18, exit_code=2).stderr
+
+
+def test_a_real_slowdown_fails_the_gate_even_with_no_reader(tmp_path):
+    (tmp_path / "q.sql").write_text(
+        "SELECT count(*) FROM generate_series(1, current_setting('my.rows')::int)"
+    )
+    command = [*DRIVER, "compare", "18", "18", "--experiment", "queries", "--query", "q.sql"]
+    command += ["--set", "1:my.rows=100", "--set", "2:my.rows=100000", "--fail-above", "3%"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    gate = subprocess.run([*command, "--out", "out"], cwd=tmp_path, stdout=writer, stderr=writer)
+    os.close(writer)
+
+    assert gate.returncode == 1
+    run = json.loads((tmp_path / "out/run.json").read_text())
+    assert (run["stopped_by"], run["gate"]["outcome"]) == ("gate", "failed")
+    for name in ("compare.txt", "report.html"):
+        assert "Gate failed" in (tmp_path / "out" / name).read_text()
+    closed = subprocess.run(
+        ["sh", "-c", '"$@" >&- 2>&-', "sh", *DRIVER, "report", tmp_path / "out"]
+    )
+    assert closed.returncode == 0
+
+
+def test_a_gate_that_judged_nothing_does_not_pass(cli):
+    done = cli("compare", 18, 18, *QUICK, "--rounds", 1, "--fail-above", "3%", exit_code=3)
+    assert "Gate inconclusive" in done.stdout and "leave out --rounds" in " ".join(
+        done.stdout.split()
+    )
 
 
 def test_an_existing_server_is_not_restarted_and_big_cells_are_skipped(cli, tmp_path, newest):

@@ -8,14 +8,16 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 import simulated
 from pin_bench.experiments.sweep import analysis, view
 from pin_bench.output import comparison, context, text
-from pin_bench.output.report import present
+from pin_bench.output.report import write_section
 from pin_bench.results.tables import Results
 from simulated import cell
 
+TRACE = 1e-6  # of noise: with none there would be no interval
 PINS = (1, 8, 9, 32, 33, 100)
 
 
@@ -30,7 +32,7 @@ def layered_truth():
 
 
 def exact_sweep(**server):
-    return simulated.results(layered_truth(), ["18"], rounds=3, noise=0, **server)
+    return simulated.results(layered_truth(), ["18"], rounds=3, noise=TRACE, **server)
 
 
 def test_findings_name_the_cliffs_and_the_share():
@@ -61,14 +63,14 @@ def test_a_second_cliff_is_listed_with_no_cause():
     times = {4: 100, 5: 120, 8: 120, 9: 180}
     truth = {cell(pins): (ns,) for pins, ns in times.items()}
     truth |= {cell(pins, layer="resowner"): (10,) for pins in times}
-    found = analysis.cliffs(simulated.results(truth, ["18"], 3, noise=0), "fifo", "window")
+    found = analysis.cliffs(simulated.results(truth, ["18"], 3, noise=TRACE), "fifo", "window")
     assert [(cliff.before, cliff.cause) for cliff in found] == [(4, "refcount array"), (8, "")]
 
 
 def test_cache_pressure_is_no_part_of_the_share_and_no_bar_is_negative():
     times = {"empty": 700, "mapping": 800, "refcount": 710, "resowner": 710, "read": 800}
     truth = {cell(1, layer=name)._replace(pressure=4096): (ns,) for name, ns in times.items()}
-    page = view.page(simulated.results(truth, ["18"], 3, noise=0))
+    page = view.page(simulated.results(truth, ["18"], 3, noise=TRACE))
     assert "The ResourceOwner's share is 10% at 1 pin." in page.findings
     assert "breakdown" not in page.figures and "below zero" in page.findings[-1]
 
@@ -77,7 +79,7 @@ def test_the_breakdown_adds_up_and_counts_the_loop_once():
     parts = analysis.breakdown(exact_sweep())
     at_100 = parts[parts["pins"] == 100].set_index("part")["ns_per_op"].to_dict()
     assert at_100 == pytest.approx(
-        {"empty": 1, "mapping": 40, "resowner": 29, "refcount": 5, "remainder": 85}
+        {"empty": 1, "mapping": 40, "resowner": 29, "refcount": 5, "remainder": 85}, abs=0.001
     )
 
 
@@ -91,7 +93,9 @@ def test_a_bypassed_resowner_is_not_subtracted():
 @pytest.mark.parametrize("labels", [["18"], ["a", "b"]])
 def test_a_debug_build_is_named_on_every_table_and_plot(tmp_path, labels):
     truth = {each: times * len(labels) for each, times in layered_truth().items()}
-    present(tmp_path, simulated.results(truth, labels, 3, assertions=True, optimized=False))
+    write_section(
+        simulated.results(truth, labels, 3, assertions=True, optimized=False, folder=tmp_path), view
+    )
     files = list(tmp_path.iterdir())
     assert {file.suffix for file in files} == {".csv", ".svg", ".txt", ".html"}
     for file in files:
@@ -101,12 +105,21 @@ def test_a_debug_build_is_named_on_every_table_and_plot(tmp_path, labels):
 def test_labels_stay_text(tmp_path):
     label = "_<script>$\\frac$ & " + "long/" * 30
     truth = {cell(pins): (100, 120) for pins in (1, 8)}
-    present(tmp_path, simulated.results(truth, ["base", label], 4))
+    write_section(simulated.results(truth, ["base", label], 4, folder=tmp_path), view)
     assert "<script>" not in (tmp_path / "report.html").read_text()
     for plot in tmp_path.glob("*.svg"):
         ElementTree.parse(plot)
     assert set(pd.read_csv(tmp_path / "compare.csv")["candidate"]) == {label}
     assert max(map(len, (tmp_path / "compare.txt").read_text().splitlines())) <= 72
+
+
+def test_a_control_character_breaks_no_plot(tmp_path):
+    results = simulated.results({cell(1): (100, 120)}, ["a\x01", "b\x1b[0m"], 4, folder=tmp_path)
+    results.run.parameters["relation"] = "t\x02"
+    write_section(results, view)
+    assert [ElementTree.parse(plot).getroot().tag[-3:] for plot in tmp_path.glob("*.svg")] == [
+        "svg"
+    ] * 2
 
 
 def test_a_table_with_many_keys_fits_a_mailing_list():
@@ -122,18 +135,43 @@ def test_a_table_with_many_keys_fits_a_mailing_list():
     assert table.count("100000") == 16
 
 
-def test_the_gate_counts_what_it_cannot_judge():
-    truth = {cell(1): (100, 100), cell(2): (100, 103), cell(3): (100, 120)}
-    results = simulated.results(truth, rounds=40)
-    passed, message = comparison.gate(results, 0.03)
-    assert not passed
-    assert "1 slower by more than 3%, 1 within it, 1 too noisy" in message
-    assert comparison.gate(results, 0.3)[0]
+def test_a_mapping_that_pins_bypass_is_no_part_of_the_breakdown():
+    results = exact_sweep(pins_lock_mapping=False)
+    parts = analysis.breakdown(results).query("pins == 100").set_index("part")["ns_per_op"]
+    assert "mapping" not in parts and parts.sum() == pytest.approx(160, abs=0.001)
+    assert "not what a pin does" in " ".join(context.cautions(results))
+
+
+def test_a_part_is_never_above_the_whole(tmp_path):
+    """One round in two was disturbed, and there are too few to trim it."""
+    truth = {cell(10_000): (200,), cell(10_000, layer="resowner"): (40,)}
+    samples = simulated.results(truth, ["18"], rounds=2).samples
+    samples.loc[(samples["round"] == 1) & (samples["layer"] == "read"), "ns_per_op"] *= 8
+    results = Results(simulated.run(truth, ["18"]), samples, tmp_path)
+    assert analysis.without_resowner(results)["ns_per_op"].isna().all()
+    said = " ".join(write_section(results, view).summary.split())
+    assert "(too few rounds)" in said and "Raise --rounds" in said and "rounds to subtract" in said
+
+
+def test_a_wild_interval_is_not_printed():
+    assert text.with_interval(1.38, 0.001, 1527441, "times") == "1.38 times (too few rounds)"
+    assert text.with_interval(5, 5, 5, "ns") == "5.00 ns (too few rounds)"
+
+
+@pytest.mark.parametrize(("disturbed_rounds", "verdict"), [(10, "same"), (20, "unresolved")])
+def test_disturbed_turns_make_no_verdict(disturbed_rounds, verdict):
+    clean = simulated.results({cell(1): (100, 100)}, rounds=20, noise=0.2)
+    disturbed = (clean.samples["server"] == "b") & (clean.samples["round"] <= disturbed_rounds)
+    times = clean.samples["ns_per_op"].mask(disturbed, lambda ns: ns / 3)
+    results = Results(clean.run, clean.samples.assign(ns_per_op=times, disturbed=disturbed))
+    assert list(results.comparison["verdict"]) == [verdict]
 
 
 def test_differences_leave_out_warnings_and_paths():
-    base = simulated.SERVER | {"cflags": "-Wall -O2 -isystem /a -fdebug-prefix-map=/a=/b"}
-    other = base | {"cflags": "-O3 -isystem /c", "assertions": True}
+    (base,) = simulated.run(
+        {}, ["18"], cflags="-Wall -O2 -isystem /a -fdebug-prefix-map=/a=/b"
+    ).servers
+    other = replace(base, cflags="-O3 -isystem /c", assertions=True)
     assert context.differences([base, base]) == []
     assert context.differences([base, other]) == ["assertions: off vs on", "flags: -O2 vs -O3"]
 

@@ -12,9 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conftest import DRIVER
-from in_process import address, experiment_for, measure, run_schemas
+from in_process import address, measure, plan_for, planned, run_schemas
+from pin_bench import api
 from pin_bench.errors import BenchError
 from pin_bench.experiments.queries import view, workloads
+from pin_bench.experiments.queries.experiment import Queries
+from pin_bench.measure import pgbench
+from pin_bench.measure.clients import run_client
+from pin_bench.measure.schema import Schema
 from pin_bench.servers.base import Session
 from pin_bench.servers.launcher import running
 from support import one, wait_until
@@ -43,7 +48,7 @@ def test_counts_on_every_version(server, tmp_path):
     assert (table.drop(streams.index)["buffer_reads"] == 0).all()
 
     assert table["clients"]["checksums-on"] == 2
-    skipped = {entry["cell"].split()[1]: entry["reason"] for entry in results.run["skipped"]}
+    skipped = {entry.cell.split()[1]: entry.reason for entry in results.run.skipped}
     assert skipped["variant=checksums-off"] == "the server has checksums on"
     assert run_schemas(server) == []
 
@@ -91,13 +96,13 @@ def test_pins_held_is_the_number_of_open_scans(newest, tables, rows):
 @pytest.fixture
 def prepared(newest):
     """The point lookup, loaded and ready to measure."""
-    experiment = experiment_for("queries", "--workloads", "point-lookup")
+    experiment, cells = planned("queries", "--workloads", "point-lookup")
     with running([address(newest)]) as (server,):
-        experiment.prepare(server, experiment.cells())
+        experiment.prepare([server], cells, 60)
         ((schema,),) = run_schemas(newest)
         with server.connect() as connection, closing(Session(server)) as session:
             connection.execute(f"SET search_path = {schema}")
-            yield connection, lambda: experiment.measure(session, experiment.cells()[0], 1)
+            yield connection, lambda: experiment.measure(session, cells[0], 1)
 
 
 def test_a_changed_plan_is_an_error(prepared):
@@ -133,9 +138,11 @@ def precious(newest):
     assert run_schemas(newest) == []
 
 
-def measure_text(cluster, folder, sql, *options):
+def measure_text(cluster, folder, sql, *options, **more):
     (folder / "query.sql").write_bytes(sql if isinstance(sql, bytes) else sql.encode())
-    return measure("queries", cluster, folder / "out", "--query", folder / "query.sql", *options)
+    return measure(
+        "queries", cluster, folder / "out", "--query", folder / "query.sql", *options, **more
+    )
 
 
 @pytest.mark.parametrize(
@@ -179,14 +186,14 @@ def test_work_names_what_the_cells_do_not(tmp_path):
         (tmp_path / "q.sql").write_bytes(query)
         (tmp_path / "setup.sql").write_bytes(setup)
         files = ["--query", tmp_path / "q.sql", "--setup", tmp_path / "setup.sql"]
-        return experiment_for("queries", *files, *options).work
+        return plan_for("queries", *files, *options).parameters
 
     usual = work(b"SELECT\n1")
     assert work(b"\xef\xbb\xbfSELECT\r\n1\r\n", b"", "--duration=1") == usual
     assert work(b"SELECT\n2") != usual
     assert work(b"SELECT\n1", b"CREATE TABLE t ()") != usual
     assert work(b"SELECT\n1", b"", "--duration=1", "--workloads=hot-page") != usual
-    assert experiment_for("queries").work == {}
+    assert plan_for("queries", "--workloads=many-pins").parameters == {}
 
 
 def test_allowed_writes_are_rolled_back(newest, precious, tmp_path):
@@ -212,8 +219,85 @@ def test_a_parallel_query_gets_no_estimate(newest, precious, tmp_path):
 def test_set_up_sees_only_the_runs_schema(newest, precious, tmp_path):
     setup = tmp_path / "set up.sql"
     setup.write_text("\ufeffDROP TABLE IF EXISTS precious;\r\nSELECT 1 AS id INTO precious;\r\n")
-    results = measure_text(newest, tmp_path, "TABLE precious", "--setup", setup)
+    results = measure_text(newest, tmp_path, "TABLE precious", "--setup", setup, "--allow-writes")
     assert list(results.table["rows"]) == [1]
+
+
+@pytest.mark.parametrize(
+    ("command", "setup"),
+    [
+        (["queries", "--server"], "DROP TABLE public.precious;"),
+        (["queries", "--server"], "SET search_path = public; DROP TABLE precious;"),
+        (["compare", "--experiment=queries", 18], "\\connect postgres\nDROP TABLE precious;"),
+    ],
+)
+def test_no_set_up_runs_on_a_users_server_unasked(cli, newest, precious, tmp_path, setup, command):
+    (tmp_path / "q.sql").write_text("TABLE precious")
+    (tmp_path / "setup.sql").write_text(setup)
+    files = ["--query", tmp_path / "q.sql", "--setup", tmp_path / "setup.sql"]
+    done = cli(*command, address(newest), *files, "--out", "out", exit_code=2)
+    assert "add --allow-writes" in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("named_by", ["environment", "connection string"])
+def test_clients_reach_the_database_that_the_driver_did(newest, tmp_path, monkeypatch, named_by):
+    service = f"[prod]\nhost={newest.folder}\nuser=postgres\ndbname=template1\n"
+    (tmp_path / "services").write_text(service)
+    monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
+    name = "dbname=postgres"
+    if named_by == "environment":
+        monkeypatch.setenv("PGSERVICE", "prod")
+    else:
+        name = f"service=prod {name}"
+
+    with running([name]) as (server,):
+        schema = Schema(server)
+        assert (
+            run_client(schema, "psql", ["-XAtc", "SELECT current_database()"], "") == "postgres\n"
+        )
+        pgbench.create_tables(schema, 1)
+        with schema.connect() as db:
+            assert one(db, "SELECT count(*) FROM pgbench_branches") == 1
+
+
+@pytest.mark.parametrize(
+    ("setup", "message"),
+    [
+        (b"CREATE TABLE t (id int); BEGIN; INSERT INTO t VALUES (1);", "end it with COMMIT"),
+        (b"PGDMP\1\20\0\4\10", "pg_restore --no-owner"),
+        (b"CREATE TABLE t (); ALTER TABLE t OWNER TO absent;", "pg_dump --no-owner"),
+    ],
+)
+def test_a_set_up_that_cannot_work_gets_the_way_out(newest, tmp_path, setup, message):
+    (tmp_path / "setup").write_bytes(setup)
+    with pytest.raises(BenchError, match=message):
+        measure_text(newest, tmp_path, "TABLE t", "--setup", tmp_path / "setup", "--allow-writes")
+
+
+def test_a_dump_in_latin1(newest, tmp_path):
+    dump = "SET client_encoding = 'LATIN1';\nCREATE TABLE t AS SELECT 'é' AS letter;\n"
+    (tmp_path / "dump").write_bytes(dump.encode("latin-1"))
+    setup = ["--setup", tmp_path / "dump", "--allow-writes"]
+    results = measure_text(newest, tmp_path, "SELECT FROM t WHERE letter = 'é'", *setup)
+    assert list(results.table["rows"]) == [1]
+
+
+def test_a_query_that_pins_the_whole_pool_gets_the_way_out():
+    with pytest.raises(BenchError, match="--set shared_buffers"):
+        small = api.ServerSpec("18", {"shared_buffers": "512kB"})
+        api.run(Queries(variants=["merge-append-100"]), small)
+
+
+def test_an_endless_query_is_stopped_with_the_way_out(newest, tmp_path):
+    with pytest.raises(BenchError, match=r"query\.sql: .*statement timeout\n.*Raise --time-limit"):
+        measure_text(newest, tmp_path, "SELECT pg_sleep(1e6)", time_limit=1)
+
+
+def test_each_query_gets_a_row(newest, tmp_path):
+    (tmp_path / "=my first.sql").write_text("SELECT generate_series(1, 3)")
+    results = measure_text(newest, tmp_path, "SELECT 1", "--query", tmp_path / "=my first.sql")
+    assert results.table.set_index("variant")["rows"].to_dict() == {"_my_first": 3, "query": 1}
 
 
 def test_built_in_tables_do_not_hide_the_users(newest, tmp_path):
@@ -231,10 +315,10 @@ def test_what_a_set_up_makes_is_analysed(newest, tmp_path, create, throwaway):
     (tmp_path / "setup.sql").write_text(f"CREATE {create} AS SELECT 1 AS id")
     (tmp_path / "q.sql").write_text("TABLE made")
     files = ["--query", tmp_path / "q.sql", "--setup", tmp_path / "setup.sql"]
-    experiment = experiment_for("queries", *files)
+    experiment, cells = planned("queries", *files)
     with running([address(newest)]) as (server,), server.connect() as db:
         server.throwaway = throwaway
-        experiment.prepare(server, experiment.cells())
+        experiment.prepare([server], cells, 60)
         assert one(db, "SELECT count(*) FROM pg_stats WHERE tablename = 'made'") == 1
         if throwaway:
             ((schema,),) = run_schemas(newest)
@@ -244,7 +328,9 @@ def test_what_a_set_up_makes_is_analysed(newest, tmp_path, create, throwaway):
 def test_broken_set_up_is_named_by_line(newest, precious, tmp_path):
     (tmp_path / "setup.sql").write_text("CREATE TABLE t ();\nCREATE TABEL u ();\n")
     with pytest.raises(BenchError, match=r"setup\.sql:2: ERROR"):
-        measure_text(newest, tmp_path, "TABLE t", "--setup", tmp_path / "setup.sql")
+        measure_text(
+            newest, tmp_path, "TABLE t", "--setup", tmp_path / "setup.sql", "--allow-writes"
+        )
 
 
 def test_servers_must_agree_on_a_users_plan(cli, newest, precious, tmp_path):
@@ -266,7 +352,7 @@ def test_an_interrupted_set_up_leaves_nothing(newest, tmp_path):
     (tmp_path / "q.sql").write_text("TABLE t")
     (tmp_path / "setup.sql").write_text("CREATE TABLE t AS SELECT 1; SELECT pg_sleep(600) FROM t")
     command = [*DRIVER, "queries", "--server", f"{address(newest)} password=s3cret"]
-    command += ["--query", "q.sql", "--setup", "setup.sql"]
+    command += ["--query", "q.sql", "--setup", "setup.sql", "--allow-writes"]
     sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
     with (
         newest.connect() as db,
@@ -331,4 +417,4 @@ def test_servers_alternate_within_a_round_and_swap_between_rounds(cli, tmp_path)
 )
 def test_bad_options(options, message):
     with pytest.raises(BenchError, match=message):
-        experiment_for("queries", *options).cells()
+        plan_for("queries", *options)

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from in_process import address, experiment_for, measure, run_schemas
+from in_process import address, measure, plan_for, planned, run_schemas
 from pin_bench.errors import BenchError
 from pin_bench.experiments.scaling import scan
 from pin_bench.measure import pgbench
@@ -31,12 +31,12 @@ def test_every_workload_on_every_version(server, db, tmp_path):
 
     variants = ["cheap-10", "costly-10", "fits", "fits-async", "fits-sync"]
     assert list(results.table["variant"]) == variants
-    assert [entry["reason"].partition(";")[0] for entry in results.run["skipped"]] == 3 * [
+    assert [entry.reason.partition(";")[0] for entry in results.run.skipped] == 3 * [
         "the data does not exceed shared_buffers"
     ]
-    (waits,) = results.run["notes"]["waits"].values()
+    waits = results.waits.groupby("variant")["sightings"].sum()
     assert len(waits) == len(variants)
-    assert all(sum(seen.values()) > 0 for seen in waits.values())
+    assert (waits > 0).all()
     assert run_schemas(server) == []
 
 
@@ -137,14 +137,13 @@ def test_more_workers_than_can_start_are_skipped(newest, tmp_path):
     options = ["--workloads=parallel-scan", "--filters=cheap", "--workers=7,8", *SMALL]
     results = measure("scaling", newest, tmp_path / "out", *options)
     assert list(results.table["workers"]) == [7]
-    assert [entry["cell"].split()[-1] for entry in results.run["skipped"]] == ["workers=8"]
+    assert [entry.cell.split()[-1] for entry in results.run.skipped] == ["workers=8"]
 
 
 def test_a_scan_starts_with_its_table_cached(newest):
-    experiment = experiment_for("scaling", "--workloads=parallel-scan", *SMALL, "--rows=60000")
-    cell = experiment.cells()[0]
+    experiment, (cell, *_) = planned("scaling", "--workloads=parallel-scan", *SMALL, "--rows=60000")
     with running([address(newest)]) as (server,), closing(Session(server)) as session:
-        experiment.prepare(server, [cell])
+        experiment.prepare([server], [cell], 60)
         ((schema,),) = run_schemas(newest)
         session.connection.execute("SELECT pin_bench_evict(%s::regclass)", [f"{schema}.wide"])
         experiment.measure(session, cell, 1)
@@ -171,23 +170,16 @@ def test_a_full_disk_is_refused_before_loading(newest, tmp_path, monkeypatch):
 
 def test_cells_follow_the_options():
     options = ["--scales=300,1000", "--rows=30000k", "--clients=256,1", "--workers=0,8"]
-    experiment = experiment_for("scaling", *options)
-    cells = experiment.cells()
+    plan = plan_for("scaling", *options, "--selectivity=1,10,25")
+    cells = plan.cells
     assert len(set(cells)) == 2 * 2 + 4 * 2 + 6 * 2
-    assert {experiment.settings(c)["fsync"] for c in cells if c.workload == "writes"} == {"on"}
-    assert all(int(experiment.settings(c)["max_connections"]) > 256 for c in cells)
+    assert {plan.settings(c)["fsync"] for c in cells if c.workload == "writes"} == {"on"}
+    assert all(int(plan.settings(c)["max_connections"]) > 256 for c in cells)
 
 
 @pytest.mark.parametrize("option", ["--scales=4,20", "--rows=5000", "--duration=3"])
 def test_work_names_what_the_cells_do_not(option):
-    assert experiment_for("scaling", option).work != experiment_for("scaling").work
-
-
-def test_a_brief_run_has_less_data_unless_told_otherwise():
-    brief = experiment_for("scaling", "--time-limit=12")
-    assert (brief.work["scales"], len(brief.cells())) == ("1,3", 12)
-    told = experiment_for("scaling", "--time-limit=12", "--scales=4,16", "--workloads=writes")
-    assert (told.work["scales"], len(told.cells())) == ("4,16", 8)
+    assert plan_for("scaling", option).parameters != plan_for("scaling").parameters
 
 
 def test_command_and_report(cli, tmp_path):

@@ -77,7 +77,7 @@ def test_unpaired_runs_that_drifted_apart_are_not_called_different():
         offset = math.exp(np.random.default_rng(seed).normal(0, 0.015))
         truth = {simulated.cell(pins): (100, 100 * offset) for pins in (1, 2)}
         results = simulated.results(truth, rounds=12, seed=seed, noise=0.2)
-        results.run["paired"] = False
+        results.run.paired = False
         alarms += bool(set(results.comparison["verdict"]) & {"faster", "slower", "same"})
     assert alarms <= 1
 

@@ -9,15 +9,19 @@ import pandas as pd
 import pytest
 
 import simulated
+from pin_bench import api
 from pin_bench.errors import BenchError
 from pin_bench.results import store
+from pin_bench.results.folders import new_folder
+from pin_bench.results.recorder import Recorder
 
+STORED = Path(__file__).with_name("stored")
 TRUTH = {simulated.cell(1): (80,), simulated.cell(1000, "random"): (1200,)}
 
 
 @pytest.fixture
 def folder(tmp_path):
-    recorder = store.Recorder(tmp_path, simulated.run(TRUTH, ["18"]))
+    recorder = Recorder(tmp_path, simulated.run(TRUTH, ["18"]))
     recorder.add(simulated.rows(TRUTH, ["18"], rounds=4, seed=1))
     recorder.save("finished")
     return tmp_path
@@ -92,20 +96,62 @@ def test_a_later_format_is_refused(folder):
         store.load(folder)
 
 
-def test_no_folder_is_reused(folder, monkeypatch):
-    with pytest.raises(BenchError, match="never overwritten"):
-        store.new_folder(folder, "sweep")
-    monkeypatch.chdir(folder)
-    assert len({store.new_folder(None, "sweep") for _ in range(3)}) == 3
+def test_a_version_in_quotes_is_the_same_version(tmp_path):
+    copy = shutil.copytree(STORED / "1/sweep", tmp_path / "copy")
+    run = json.loads((copy / "run.json").read_text())
+    (copy / "run.json").write_text(json.dumps(run | {"format_version": "1"}))
+    pd.testing.assert_frame_equal(store.load(copy).table, store.load(STORED / "1/sweep").table)
 
 
 @pytest.mark.parametrize(
-    "stored", sorted(Path(__file__).with_name("stored").glob("*/*")), ids=lambda path: path.name
+    ("change", "cause"),
+    [({"seed": "x"}, r"got `str` - at `\$.seed`"), ({"servers": [{}]}, "missing .* `label`")],
 )
-def test_folders_of_every_released_format_open(cli, tmp_path, stored):
+def test_a_damaged_record_is_named(folder, change, cause):
+    run = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(run | change))
+    with pytest.raises(BenchError, match=cause):
+        store.load(folder)
+
+
+@pytest.mark.parametrize("name", ["visibility", "contention"])
+def test_samples_that_pandas_saved_again_open(tmp_path, name):
+    copy = shutil.copytree(STORED / "1" / name, tmp_path / "copy")
+    samples = pd.read_csv(copy / "samples.csv")
+    assert samples.isna().any(axis=None)
+    samples.to_csv(copy / "samples.csv")
+    pd.testing.assert_frame_equal(store.load(copy).table, store.load(STORED / "1" / name).table)
+
+
+def test_a_sample_of_no_time_names_the_clock(tmp_path):
+    recorder = Recorder(tmp_path, simulated.run(TRUTH, ["18"]))
+    with pytest.raises(BenchError, match="clock, which is too coarse"):
+        recorder.add([("18", 1, 1, *simulated.cell(1), 4096, 0.0)])
+
+
+def test_a_saved_comparison_keeps_each_runs_waits(tmp_path):
+    copy = shutil.copytree(STORED / "1/scaling", tmp_path / "copy")
+    api.compare_saved([STORED / "1/scaling", copy], out=tmp_path / "both")
+    api.report(tmp_path / "both")
+    waits, before = (pd.read_csv(folder / "waits.csv") for folder in (tmp_path / "both", copy))
+    assert waits["server"].nunique() == 2
+    assert list(waits["sightings"]) == 2 * list(before["sightings"])
+
+
+def test_no_folder_is_reused(folder, monkeypatch):
+    with pytest.raises(BenchError, match="never overwritten"):
+        new_folder(folder, "sweep")
+    monkeypatch.chdir(folder)
+    assert len({new_folder(None, "sweep") for _ in range(3)}) == 3
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(STORED.glob("*/*")), ids=lambda path: f"{path.parent.name}-{path.name}"
+)
+def test_folders_of_every_released_format_open(tmp_path, stored):
     copy = shutil.copytree(stored, tmp_path / "copy")
     tables = {path.name for path in copy.glob("*.csv")} - {"samples.csv"}
-    cli("report", copy)
+    api.report(copy)
     assert tables
     for name in tables:
         before, after = pd.read_csv(stored / name), pd.read_csv(copy / name)

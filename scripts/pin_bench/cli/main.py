@@ -12,9 +12,10 @@ from importlib import import_module
 from typing import NoReturn
 
 from pin_bench import experiments
-from pin_bench.cli import commands, options
+from pin_bench.cli import commands, options, running
 from pin_bench.console import say
 from pin_bench.errors import BenchError, redact
+from pin_bench.values import choice
 
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
@@ -28,7 +29,8 @@ class Parser(argparse.ArgumentParser):
 def _chosen_experiment(argv: Sequence[str]) -> str:
     """Which options a command takes depends on --experiment, so that is read first."""
     parser = Parser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--experiment", type=options.choice(experiments.names()), default="sweep")
+    name = options.argument_type(choice(experiments.names()))
+    parser.add_argument("--experiment", type=name, default="sweep")
     return str(parser.parse_known_args(argv)[0].experiment)
 
 
@@ -39,45 +41,46 @@ def build_parser(argv: Sequence[str]) -> Parser:
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def add(name: str, doc: str | None) -> Parser:
-        summary = (doc or "").partition("\n")[0]
-        return subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    modules = {
+        found.name: import_module(f"{commands.__name__}.{found.name}")
+        for found in pkgutil.iter_modules(commands.__path__)
+    }
+    for name in dict.fromkeys([*experiments.names(), *modules]):
+        module = modules.get(name)
+        experiment = experiments.named(name) if name in experiments.names() else None
+        summary = ((module or experiment).__doc__ or "").partition("\n")[0]
+        command = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    for name in experiments.names():
-        experiment = experiments.named(name)
-        command = add(name, experiment.__doc__)
-        options.add_server_option(command)
-        experiment.add_options(command)
-        experiment.add_command_options(command)
-        options.add_run_options(command)
-        command.set_defaults(run=experiment.command)
-
-    chosen = experiments.named(_chosen_experiment(argv))
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = import_module(f"{commands.__name__}.{found.name}")
-        command = add(found.name, module.__doc__)
-        module.add_options(command)
         if getattr(module, "TAKES_EXPERIMENT", False):
             command.add_argument(
                 "--experiment",
                 metavar="NAME",
                 help=f"{', '.join(experiments.names())}; --help then lists that one's options",
             )
-            chosen.add_options(command)
-            command.set_defaults(experiment_class=chosen)
-        command.set_defaults(run=module.run)
+            experiment = experiments.named(_chosen_experiment(argv))
+        if experiment is not None:
+            options.add_options(command, experiment, "what to measure")
+        (module.add_options if module else running.add_experiment_options)(command)
+        run = module.run if module else running.run_experiment
+        command.set_defaults(run=run, experiment_class=experiment)
     return parser
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help")):
         argv = ["sweep", *argv]
-    args = build_parser(argv).parse_args(argv)
-    args.argv = list(argv)
-    return args
+    return build_parser(argv).parse_args(options.join_build_values(argv))
+
+
+def _fill_closed_streams() -> None:
+    """Or the first result file to be opened would get all that libraries print."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _fill_closed_streams()
     # Nothing here is worth a BLAS thread, and an idle one spins beside the server.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):

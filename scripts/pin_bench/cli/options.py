@@ -1,15 +1,24 @@
-"""Option values as people type them, and the options that all measuring commands share."""
+"""From argparse to typed values. Options go no further than this."""
 
 import argparse
-import math
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from pin_bench.errors import BenchError
+from pin_bench.servers.spec import SERVER_HELP, ServerSpec
+from pin_bench.values import Options, flag_of
 
 T = TypeVar("T")
+OptionsT = TypeVar("OptionsT", bound=Options)
 
-MAX_SEED = 2**32 - 1
+BUILD_OPTIONS = {
+    "cc": ("COMPILER", "the C compiler"),
+    "cflags": ("FLAGS", "compiler flags, after the usual ones"),
+    "configure": ("ARGUMENTS", "further arguments for configure"),
+}
 
 
 class Setting(NamedTuple):
@@ -18,84 +27,53 @@ class Setting(NamedTuple):
     value: str
 
 
-def integer(low: int, high: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        match = re.fullmatch(r"(\d+(?:_\d+)*)(k?)", text.strip().lower())
-        value = int(match[1]) * (1000 if match[2] else 1) if match else None
-        if value is None or not low <= value <= high:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {low} to {high}")
-        return value
+def argument_type(read: Callable[[str], T]) -> Callable[[str], T]:
+    def checked(text: str) -> T:
+        try:
+            return read(text)
+        except BenchError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
 
-    return parse
-
-
-def choice(names: Sequence[str]) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        name = text.strip().lower()
-        if name not in names:
-            raise argparse.ArgumentTypeError(f"{text!r} is not one of: {', '.join(names)}")
-        return name
-
-    return parse
+    return checked
 
 
-def list_of(parse_item: Callable[[str], T]) -> Callable[[str], list[T]]:
-    """Items apart by commas, semicolons or spaces; a repeated one counts once."""
-
-    def parse(text: str) -> list[T]:
-        items = re.findall(r"[^,;\s]+", text)
-        if not items:
-            raise argparse.ArgumentTypeError("the list is empty")
-        if any(re.fullmatch(r"0\d\d", item) for item in items):
-            raise argparse.ArgumentTypeError(
-                f"{text!r} seems to have a thousands separator; write 1000, not 1,000"
-            )
-        return list(dict.fromkeys(map(parse_item, items)))
-
-    return parse
+def add_options(parser: argparse.ArgumentParser, kind: type[Options], title: str) -> None:
+    group = parser.add_argument_group(title)
+    for name, option in kind.options().items():
+        how: dict[str, Any] = {"action": "store_true"}
+        if option.kind is not None:
+            how = {"type": argument_type(option.kind), "metavar": option.kind.placeholder}
+            how["action"] = "append" if option.repeated else "store"
+        help_text = option.help.replace("%", "%%")
+        group.add_argument(flag_of(name), *option.aliases, default=None, help=help_text, **how)
 
 
-def _number(text: str, unit: str) -> float:
-    try:
-        value = float(text.strip().lower().removesuffix(unit))
-    except ValueError:
-        value = math.nan
-    if not 0 <= value < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number like 3{unit} or 0.5{unit}")
-    return value
+def read_options(args: argparse.Namespace, kind: type[OptionsT]) -> OptionsT:
+    values = {name: getattr(args, name) for name in kind.options()}
+    return kind(**{name: value for name, value in values.items() if value is not None})
 
 
-def percent(text: str) -> float:
-    """'3%' or '3', as a fraction."""
-    value = _number(text, "%")
-    if 0 < value < 1 and "%" not in text:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is ambiguous; write {value:g}% or {value * 100:g}%"
-        )
-    return value / 100
+def _for_nth(text: str) -> tuple[int | None, str]:
+    match = re.match(r"\s*(\d+)\s*:", text)
+    return (int(match[1]), text[match.end() :]) if match else (None, text)
 
 
-def seconds(text: str) -> float:
-    value = _number(text, "s")
-    if value == 0:
-        raise argparse.ArgumentTypeError("the time must be more than 0 seconds")
-    return value
-
-
-def setting(text: str) -> Setting:
-    match = re.fullmatch(r"\s*(?:(\d+)\s*:)?\s*([A-Za-z_][\w.]*)\s*=(.*)", text, re.DOTALL)
+def _setting(text: str) -> Setting:
+    position, rest = _for_nth(text)
+    match = re.fullmatch(r"\s*([A-Za-z_][\w.]*)\s*=(.*)", rest, re.DOTALL)
     if not match:
-        raise argparse.ArgumentTypeError(f"{text!r} is not name=value, or N:name=value")
-    value = match[3].strip()
+        raise BenchError(f"{text!r} is not name=value, or N:name=value")
+    value = match[2].strip()
     if len(value) >= 2 and value[0] == value[-1] == "'":
         value = value[1:-1].replace("''", "'")
-    return Setting(int(match[1]) if match[1] else None, match[2].lower(), value)
+    return Setting(position, match[1].lower(), value)
 
 
-SERVER_HELP = (
-    "a major version, an install prefix or its pg_config, a source tree (DIR, DIR@REV or "
-    "debian:18), or a connection string"
-)
+def join_build_values(argv: Sequence[str]) -> list[str]:
+    """argparse would take the value in `--cflags -O3` for an option."""
+    words = iter(argv)
+    flags = set(map(flag_of, BUILD_OPTIONS))
+    return [f"{word}={next(words, '')}" if word in flags else word for word in words]
 
 
 def add_server_option(parser: argparse.ArgumentParser) -> None:
@@ -105,63 +83,53 @@ def add_server_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_out_option(parser: argparse._ActionsContainer) -> None:
+def add_out_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="a new or empty folder (default: under results/)"
     )
 
 
-def add_set_option(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
+def add_server_settings(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("for all servers, or for the Nth alone").add_argument
+    add(
         "--set",
-        type=setting,
+        type=argument_type(_setting),
         action="append",
         default=[],
         metavar="[N:]NAME=VALUE",
         dest="settings",
-        help="a server setting, for all servers or for the Nth alone; may be repeated",
+        help="a server setting; may be repeated",
     )
+    for name, (placeholder, what) in BUILD_OPTIONS.items():
+        help_text = f"for a source tree: {what}"
+        add(
+            flag_of(name), action="append", default=[], metavar=f"[N:]{placeholder}", help=help_text
+        )
 
 
-def add_run_options(
-    parser: argparse.ArgumentParser, default_time: str = "default: by the cells"
-) -> None:
-    group = parser.add_argument_group("how to run")
-    add_set_option(group)
-    add_out_option(group)
-    group.add_argument(
-        "--precision",
-        type=percent,
-        default=0.01,
-        metavar="PERCENT",
-        help="stop once every interval is this narrow on each side (default: 1%%)",
-    )
-    group.add_argument(
-        "--time-limit",
-        type=seconds,
-        metavar="SECONDS",
-        help=f"else stop by this time, builds not counted ({default_time})",
-    )
-    group.add_argument(
-        "--rounds", type=integer(1, 10_000), metavar="N", help="take exactly N rounds instead"
-    )
-    group.add_argument(
-        "--seed", type=integer(0, MAX_SEED), metavar="N", help="default: a new one, recorded"
-    )
+def read_servers(args: argparse.Namespace, names: Sequence[str | None]) -> list[ServerSpec]:
+    given = {"set": [(s.position, s) for s in args.settings]}
+    given |= {name: list(map(_for_nth, getattr(args, name))) for name in BUILD_OPTIONS}
+    for option, values in given.items():
+        for position, _ in values:
+            if position is not None and not 1 <= position <= len(names):
+                raise BenchError(f"--{option} {position}:... names none of {len(names)} server(s)")
 
+    def spec(position: int, name: str | None) -> ServerSpec:
+        own: dict[str, list[Any]] = {
+            option: [v for wanted in (None, position) for nth, v in values if nth == wanted]
+            for option, values in given.items()
+        }
+        try:
+            configure = tuple(shlex.split(" ".join(own["configure"])))
+        except ValueError as error:
+            raise BenchError(f"--configure cannot be split into words: {error}") from None
+        return ServerSpec(
+            name,
+            {setting.name: setting.value for setting in own["set"]},
+            cc=own["cc"][-1].strip() if own["cc"] else None,
+            cflags=" ".join(own["cflags"]).strip() or None,
+            configure=configure,
+        )
 
-def add_verdict_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("verdicts")
-    group.add_argument(
-        "--margin",
-        type=percent,
-        default=0.02,
-        metavar="PERCENT",
-        help="an interval within this of 1 is 'same' (default: 2%%)",
-    )
-    group.add_argument(
-        "--fail-above",
-        type=percent,
-        metavar="PERCENT",
-        help="exit with 1 if a cell is shown to be slower by more than this",
-    )
+    return [spec(position, name) for position, name in enumerate(names, 1)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import re
 import signal
 import subprocess
@@ -15,6 +14,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from pin_bench.errors import BenchError
+from pin_bench.measure.clients import run_client
+from pin_bench.servers.machine import cpu_count
 
 if TYPE_CHECKING:
     from pin_bench.measure.schema import Schema
@@ -26,6 +27,8 @@ MAX_CLIENTS = 2000
 SPARE_CONNECTIONS = 10
 BUILT_IN_SCRIPTS = ("select-only", "tpcb-like")
 
+# In a shorter run the first, slow transactions weigh too much.
+DEFAULT_SECONDS = 1
 LONG_RUN_SECONDS = 10
 START_SECONDS = 60
 START_POLL_SECONDS = 0.002
@@ -59,13 +62,13 @@ class Throughput(NamedTuple):
 
 def default_clients(brief: bool) -> list[int]:
     """Powers of two, to well past the number of cores; or just the two ends."""
-    most = min(64, 4 * (os.cpu_count() or 1))
+    most = min(64, 4 * cpu_count())
     counts = [2**power for power in range(most.bit_length())]
     return [counts[0], counts[-1]] if brief else counts
 
 
-def work(seconds: float) -> dict[str, int | str]:
-    """For Experiment.work: the shorter a run, the more its first transactions weigh."""
+def parameters(seconds: float) -> dict[str, int | str]:
+    """For Plan.parameters: the shorter a run, the more its first transactions weigh."""
     return {"pgbench runs of": f"{seconds:g} s"}
 
 
@@ -80,7 +83,7 @@ def unfit(server: Server, clients: int) -> str | None:
 
 
 def warm_start(server: Server, seconds: float) -> dict[str, str]:
-    """Settings for a load that ranges over the pool: see src/map_buffers.c.
+    """Settings for a load that ranges over the pool: see pin_bench.map_buffers.
 
     Not for a user's server, whose pool may be huge, and whose preloaded libraries are its own.
     Nor for a long run, which needs none, and whose many clients could take minutes to start.
@@ -94,7 +97,7 @@ def warm_start(server: Server, seconds: float) -> dict[str, str]:
 def create_tables(schema: Schema, scale: int) -> None:
     # Not the step that drops tables: the schema is new.
     steps = ["--initialize", "--quiet", "--init-steps=tgvp", f"--scale={scale}"]
-    schema.run("pgbench", steps, f"loading scale {scale}")
+    run_client(schema, "pgbench", steps, f"loading scale {scale}")
 
 
 def _watch(
@@ -135,7 +138,7 @@ def read_summary(output: str, doing: str) -> tuple[int, float]:
 def run(schema: Schema, watcher: Connection, load: Load, seed: int, doing: str) -> Throughput:
     """Run a load on the schema's tables. A client that fails is an error."""
     arguments = ["--no-vacuum", "--protocol=prepared", f"--random-seed={seed}"]
-    arguments += [f"--client={load.clients}", f"--jobs={min(load.clients, os.cpu_count() or 1)}"]
+    arguments += [f"--client={load.clients}", f"--jobs={min(load.clients, cpu_count())}"]
     arguments += [f"--time={math.ceil(load.seconds) + 2 * START_SECONDS}"]
     waits: Counter[str] = Counter()
 
@@ -149,7 +152,8 @@ def run(schema: Schema, watcher: Connection, load: Load, seed: int, doing: str) 
         print(load.script, file=file, flush=True)
         is_built_in = load.script in BUILT_IN_SCRIPTS
         arguments.append(f"--builtin={load.script}" if is_built_in else f"--file={file.name}")
-        output = schema.run(
+        output = run_client(
+            schema,
             "pgbench",
             arguments,
             doing,

@@ -1,14 +1,14 @@
 """One cell's cost by server function: instructions from callgrind, and samples from perf."""
 
-import argparse
 import re
 import shutil
 import signal
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +16,28 @@ import pandas as pd
 
 from pin_bench.console import say
 from pin_bench.errors import BenchError, last_lines
-from pin_bench.measure.experiment import Cell, Experiment, describe
-from pin_bench.measure.runner import command_line, line_up
-from pin_bench.measure.settings import with_settings
-from pin_bench.results import store
+from pin_bench.measure.command import command_line
+from pin_bench.measure.experiment import Cell, Experiment, describe, name_of
+from pin_bench.measure.runner import (
+    machine_record,
+    purpose_of,
+    server_names,
+    server_records,
+    start_servers,
+)
+from pin_bench.results import folders
+from pin_bench.results.record import Profile
 from pin_bench.servers.base import Session
 from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.launcher import Launcher
-from pin_bench.servers.machine import describe_machine
 from pin_bench.servers.programs import die_with_parent, run_program
+from pin_bench.servers.spec import ServerSpec
 from pin_bench.servers.target import resolve
 
 SEED = 1  # fixed, so that instruction counts repeat
 PERF_EFFORT = 300
 PERF_SECONDS = 2
+PREPARE_SECONDS = 300
 
 
 def _plain(function: str) -> str:
@@ -129,30 +137,36 @@ def _rows(label: str, unit: str, costs: Mapping[str, float]) -> list[tuple[str, 
     return [(label, unit, function, cost) for function, cost in costs.items()]
 
 
-def profile(args: argparse.Namespace) -> Path:
+def profile(
+    experiment: Experiment[Any], specs: Sequence[ServerSpec], event: str, out: Path | None
+) -> Path:
     """Profile into a new folder, as profile.csv and profile.json."""
-    experiment: Experiment[Any] = args.experiment_class(args, comparing=True)
-    names = [*args.servers, *args.server] or [None]
-    if len(names) > 2:
+    experiment, purpose = replace(experiment), purpose_of(specs, profiling=True)
+    if len(specs) > 2:
         raise BenchError("profile takes one server, or two")
     if experiment.profiled_function is None:
-        raise BenchError(f"{experiment.name()} does its work in several processes; try sweep")
+        raise BenchError(f"{name_of(experiment)} does its work in several processes; try sweep")
+    if not purpose.throwaway:
+        raise BenchError("profile starts the server under valgrind, so takes no connection string")
+    plan = experiment.plan(purpose)
+    cell, *others = plan.cells
+    if others:
+        raise BenchError("profile runs one cell: give one value for each option that takes a list")
     if shutil.which("valgrind") is None:
         raise BenchError("profile needs valgrind; install it (Debian: valgrind)")
-    store.check_unused(args.out)
+    folders.check_unused(out)
 
-    targets = resolve(with_settings(names, args.settings))
-    if any(isinstance(target.where, str) for target in targets):
-        raise BenchError("profile starts the server under valgrind, so takes no connection string")
-    cell = experiment.cell_to_profile()
-    obstacle = _perf_obstacle(args.perf_event)
-    event_unit = "ns" if args.perf_event.endswith("-clock") else args.perf_event
+    targets = resolve(specs)
+    obstacle = _perf_obstacle(event)
+    event_unit = "ns" if event.endswith("-clock") else event
 
     rows = []
     with ExitStack() as stack:
-        (lineup,), _ = line_up(experiment, [cell], Launcher(targets, stack))
-        servers = [{"label": server.label} | server.info for server in lineup.servers]
-        for cluster in lineup.servers:
+        clusters = start_servers(experiment, plan, Launcher(targets, stack), PREPARE_SECONDS)[0][
+            cell
+        ]
+        servers = server_records(targets, clusters)
+        for cluster in clusters:
             assert isinstance(cluster, Cluster)
             say(f"Profiling {describe(cell)} on {cluster.label}")
             with cluster.explained("being profiled"):
@@ -160,18 +174,23 @@ def profile(args: argparse.Namespace) -> Path:
                 rows += _rows(cluster.label, "instructions", instructions)
                 if obstacle is None:
                     # perf sees the set-up too; callgrind has shown which functions are timed.
-                    sampled = _perf(experiment, cluster, cell, args.perf_event)
+                    sampled = _perf(experiment, cluster, cell, event)
                     timed = {name: sampled[name] for name in sampled.keys() & instructions}
                     rows += _rows(cluster.label, event_unit, timed)
 
-    folder = store.new_folder(args.out, "profile")
+    folder = folders.new_folder(out, "profile")
     table = pd.DataFrame(rows, columns=["server", "unit", "function", "per_op"])
     table.sort_values(["unit", "server", "per_op"], ascending=[True, True, False]).to_csv(
         folder / "profile.csv", index=False, float_format="%.3f"
     )
-    store.write_json(
-        folder / "profile.json",
-        {"command": command_line(args, None), "cell": describe(cell), "servers": servers}
-        | {"machine": describe_machine(), "no_perf": obstacle},
+    words = ["profile", *server_names(specs, targets), "--experiment", name_of(experiment)]
+    command = command_line([*words, "--perf-event", event], specs, experiment)
+    record = Profile(
+        command=command,
+        cell=describe(cell),
+        servers=servers,
+        machine=machine_record(),
+        no_perf=obstacle,
     )
+    folders.write_json(folder / "profile.json", record)
     return folder

@@ -1,148 +1,201 @@
-"""One run from end to end: servers, scheduler, result folder, report."""
+"""One run from end to end: servers, scheduler, result folder."""
 
-import argparse
 import secrets
-import shlex
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
+
+import msgspec
 
 from pin_bench.console import progress, say
-from pin_bench.errors import BenchError, redact
-from pin_bench.measure.experiment import Cell, Experiment, describe
-from pin_bench.measure.scheduler import Lineup, Plan, Scheduler
-from pin_bench.measure.settings import with_settings
-from pin_bench.results import store
+from pin_bench.errors import BenchError
+from pin_bench.measure.command import command_line, public_name
+from pin_bench.measure.experiment import (
+    Cell,
+    Experiment,
+    Plan,
+    Preparation,
+    Purpose,
+    describe,
+    name_of,
+)
+from pin_bench.measure.scheduler import Budget, Goal, Scheduler, precision_goal
+from pin_bench.measure.sizing import GATE_TIME_FACTOR, Judging, Sizing
+from pin_bench.results import folders, gate
+from pin_bench.results.record import Columns, Machine, Run, ServerRecord, Skipped
+from pin_bench.results.recorder import Recorder
 from pin_bench.results.tables import Results
-from pin_bench.servers.existing import is_connection_string, public_form
+from pin_bench.servers.base import Server
+from pin_bench.servers.existing import is_connection_string
 from pin_bench.servers.launcher import Launcher
 from pin_bench.servers.machine import describe_machine
+from pin_bench.servers.series import expand
+from pin_bench.servers.spec import ServerSpec
 from pin_bench.servers.target import Target, resolve
 
-DEFAULT_MARGIN = 0.02
+
+@dataclass(frozen=True)
+class Request:
+    """All that is asked of one run."""
+
+    experiment: Experiment[Any]
+    servers: Sequence[ServerSpec]
+    sizing: Sizing
+    judging: Judging
+    out: Path | None = None
+    goal: Goal | None = None  # by default the gate's, or else the precision's
+    words: Sequence[str] | None = None  # that name the experiment and servers, if not the usual
 
 
 class Unfinished(Exception):
     """A run ended early, and its folder holds what it had taken."""
 
-    def __init__(self, folder: Path, cause: BaseException) -> None:
-        self.folder = folder
+    def __init__(self, results: Results, cause: BaseException) -> None:
+        super().__init__(f"{cause}\nThe samples taken so far are kept in {results.folder}")
+        self.results = results
         self.cause = cause
 
 
-def command_line(args: argparse.Namespace, seed: int | None) -> str:
-    """The command that repeats the run, with no password and no --out."""
-    words = ["pin-bench"]
-    arguments = iter(args.argv)
-    for argument in arguments:
-        option, _, value = argument.partition("=")
-        if option in ("--out", "--set", "--server"):
-            value = value or next(arguments, "")
-            if option == "--server" and is_connection_string(value.strip()):
-                value = public_form(value.strip())
-            words += [] if option == "--out" else [option, redact(value)]
-        elif is_connection_string(argument.strip()):
-            words.append(public_form(argument.strip()))
-        else:
-            words.append(argument)
-    if seed is not None and args.seed is None:
-        words += ["--seed", str(seed)]
-    return shlex.join(words)
+def purpose_of(specs: Sequence[ServerSpec], profiling: bool = False) -> Purpose:
+    return Purpose(
+        servers=len(specs),
+        throwaway=not any(is_connection_string((spec.name or "").strip()) for spec in specs),
+        settings={
+            name: [other.settings[name] for other in specs if name in other.settings]
+            for spec in specs
+            for name in spec.settings
+        },
+        profiling=profiling,
+    )
 
 
-def line_up(
-    experiment: Experiment[Any], wanted: Sequence[Cell], launcher: Launcher
-) -> tuple[list[Lineup], dict[Cell, str]]:
-    """Start and prepare the servers. Also returns the cells left out, each with its reason."""
+def start_servers(
+    experiment: Experiment[Any], plan: Plan[Any], launcher: Launcher, seconds: float
+) -> tuple[dict[Cell, list[Server]], Preparation]:
+    """For each cell that can be measured, a running and prepared server of each target."""
     by_needs = defaultdict(list)
-    for cell in wanted:
-        by_needs[frozenset(experiment.settings(cell).items())].append(cell)
+    for cell in plan.cells:
+        by_needs[frozenset(plan.settings(cell).items())].append(cell)
 
-    lineups, skipped = [], {}
+    servers: dict[Cell, list[Server]] = {}
+    whole = Preparation()
     for needs, cells in by_needs.items():
-        servers = launcher.start(dict(needs))
-        for server in servers:
-            with server.explained("preparing"):
-                experiment.prepare(server, cells)
-        for cell in cells:
-            for server in servers:
-                if reason := experiment.unfit(server, cell):
-                    skipped[cell] = reason
-        if fit := [cell for cell in cells if cell not in skipped]:
-            lineups.append(Lineup(servers, fit))
+        started = launcher.start(dict(needs))
+        prepared = experiment.prepare(started, cells, seconds)
+        servers |= {cell: started for cell in cells if cell not in prepared.skipped}
+        whole.skipped |= prepared.skipped
+        whole.turns |= prepared.turns
+        whole.details |= prepared.details
 
-    if not lineups:
-        reasons = "; ".join(sorted(set(skipped.values())))
-        raise BenchError(f"no cell can be measured: {reasons}")
-    return lineups, skipped
+    if not servers:
+        raise BenchError(f"no cell can be measured: {'; '.join(sorted({*whole.skipped.values()}))}")
+    return servers, whole
 
 
-def measure(
-    experiment: Experiment[Any], names: Sequence[str | Target | None], args: argparse.Namespace
-) -> tuple[Path, Results]:
-    """Measure the named servers into a new result folder."""
-    store.check_unused(args.out)
-    cells = experiment.cells()  # bad options are refused before any build
-    targets = resolve(with_settings(names, args.settings))
-    seed = secrets.randbelow(1_000_000) if args.seed is None else args.seed
+def server_records(targets: Sequence[Target], servers: Sequence[Server]) -> list[ServerRecord]:
+    described = [
+        {"label": server.label, "restarted": server.throwaway, "origin": target.origin}
+        | server.info
+        for target, server in zip(targets, servers, strict=True)
+    ]
+    return msgspec.convert(described, list[ServerRecord])
+
+
+def machine_record() -> Machine:
+    return msgspec.convert(describe_machine(), Machine)
+
+
+def columns_of(experiment: Experiment[Any]) -> Columns:
+    types = get_type_hints(experiment.cell_type)
+    return Columns(
+        keys={name: "text" if kind is str else "number" for name, kind in types.items()},
+        facts=list(experiment.facts),
+        axis=experiment.axis,
+        table_file=experiment.table_file,
+    )
+
+
+def server_names(specs: Sequence[ServerSpec], targets: Sequence[Target]) -> list[str]:
+    """What to type for the very same servers, even after a branch has moved."""
+    if len(specs) != len(targets):
+        return [public_name(spec.name or "") for spec in specs]
+    return [
+        target.origin.get("name") or public_name(spec.name or "")
+        for spec, target in zip(specs, targets, strict=True)
+    ]
+
+
+def _words(request: Request, targets: Sequence[Target]) -> list[str]:
+    name, servers = name_of(request.experiment), server_names(request.servers, targets)
+    if len(targets) > 1:
+        head = ["compare", *servers, *(["--experiment", name] if name != "sweep" else [])]
+    else:
+        head = [name, *(["--server", *servers] if request.servers[0].name else [])]
+    return [*head, *request.experiment.words()]
+
+
+def _goal(request: Request) -> Goal:
+    if request.goal is not None:
+        return request.goal
+    if request.judging.fail_above is not None:
+        return Goal("gate", gate.open_cells, sequential=True)
+    return precision_goal(request.sizing.precision)
+
+
+def measure(request: Request) -> Results:
+    """Measure into a new result folder."""
+    folders.check_unused(request.out)
+    experiment = replace(request.experiment)  # one of our own, since it keeps what it prepares
+    sizing, judging, goal = request.sizing, request.judging, _goal(request)
+    if sizing.seed is None:
+        sizing = replace(sizing, seed=secrets.randbelow(1_000_000))
+    plan = experiment.plan(purpose_of(specs := expand(request.servers)))
+    targets = resolve(specs)
+    seconds = sizing.time_limit or plan.seconds * (GATE_TIME_FACTOR if goal.sequential else 1)
 
     with ExitStack() as stack:
         launcher = Launcher(targets, stack)
-        seconds = args.time_limit or experiment.default_seconds()
-        plan = Plan(seed, args.precision, time.monotonic(), seconds, args.rounds)
-        lineups, skipped = line_up(experiment, cells, launcher)
+        budget = Budget(time.monotonic(), seconds, sizing.rounds)
+        servers, prepared = start_servers(experiment, plan, launcher, seconds)
 
-        run: dict[str, Any] = {
-            "experiment": experiment.name(),
-            "command": command_line(args, seed),
-            "seed": seed,
-            "started": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            "machine": describe_machine(),
-            "servers": [
-                {"label": server.label, "restarted": server.throwaway} | server.info
-                for server in lineups[0].servers
-            ],
-            "paired": True,
-            "precision": plan.precision,
-            "margin": getattr(args, "margin", DEFAULT_MARGIN),
-            "cells": [cell for lineup in lineups for cell in lineup.cells],
-            "skipped": [{"cell": describe(cell), "reason": why} for cell, why in skipped.items()],
-            "notes": experiment.notes,
-            "work": experiment.work,
-        }
-        name = "compare" if len(targets) > 1 else experiment.name()
-        recorder = store.Recorder(store.new_folder(args.out, name), run)
-        say(f"Measuring {len(run['cells'])} cells into {recorder.folder}")
+        run = Run(
+            experiment=name_of(experiment),
+            command=command_line(
+                request.words or _words(request, targets), request.servers, judging, sizing
+            ),
+            seed=sizing.seed or 0,
+            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            machine=machine_record(),
+            servers=server_records(targets, next(iter(servers.values()))),
+            columns=columns_of(experiment),
+            cells=list(servers),
+            skipped=[Skipped(describe(cell), why) for cell, why in prepared.skipped.items()],
+            parameters=dict(plan.parameters),
+            details=prepared.details,
+            single_cpu=experiment.single_cpu,
+            precision=sizing.precision,
+            margin=judging.margin,
+            fail_above=judging.fail_above,
+            sequential=goal.sequential and sizing.rounds is None,
+        )
+        name = "compare" if len(targets) > 1 else run.experiment
+        recorder = Recorder(folders.new_folder(request.out, name), run)
+        say(f"Measuring {len(run.cells)} cells into {recorder.folder}")
 
         try:
             with progress() as show:
-                stopped_by = Scheduler(experiment, lineups, plan, recorder, show).run()
+                scheduler = Scheduler(experiment, plan, servers, prepared.turns, recorder)
+                run.stopped_by = scheduler.run(goal, budget, show)
         except (KeyboardInterrupt, BenchError) as cause:
             recorder.save("failed" if isinstance(cause, BenchError) else "interrupted")
-            raise Unfinished(recorder.folder, cause) from None
-        seconds_taken = round(time.monotonic() - plan.started, 1)
-        recorder.run |= {"stopped_by": stopped_by, "seconds": seconds_taken}
-        recorder.save("finished")
-    return recorder.folder, recorder.results()
-
-
-def run_and_report(
-    experiment: Experiment[Any], names: Sequence[str | Target | None], args: argparse.Namespace
-) -> int:
-    """Measure, write the report, and return the exit code."""
-    from pin_bench.output.report import present
-
-    try:
-        folder, results = measure(experiment, names, args)
-    except Unfinished as stop:
-        if store.read_run(stop.folder)["samples"]["rows"]:
-            say(f"The samples taken so far are kept in {stop.folder}")
-            present(stop.folder, store.load(stop.folder))
-        else:
-            store.discard_empty(stop.folder)
-        raise stop.cause from None
-    return present(folder, results, getattr(args, "fail_above", None))
+            if run.samples.rows == 0:
+                folders.discard_empty(recorder.folder)
+                raise
+            raise Unfinished(recorder.results(), cause) from None
+        run.seconds = round(time.monotonic() - budget.started, 1)
+        return recorder.finish()

@@ -4,138 +4,151 @@ import os
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from pin_bench.measure.experiment import Cell, Experiment, describe
+from pin_bench.measure.experiment import Cell, Experiment, Plan, describe
 from pin_bench.results import stats
-from pin_bench.results.store import Recorder
+from pin_bench.results.recorder import Recorder
+from pin_bench.results.tables import Results
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.cluster import Cluster, restart
+from pin_bench.servers.machine import available_cpus
 
 # Taken even past the time limit: fewer give no interval.
 MIN_ROUNDS = 2
 
 
 @dataclass(frozen=True)
-class Plan:
-    seed: int
-    precision: float
-    started: float  # by time.monotonic()
-    seconds: float
-    rounds: int | None  # if given, neither the precision nor the time counts
+class Goal:
+    """When a run is done."""
+
+    name: str  # recorded as the reason for stopping
+    open_cells: Callable[[Results], Collection[Cell]]  # those that need more rounds
+    # It looks at where the intervals lie, not only at their widths, so they must be wider.
+    sequential: bool = False
+
+
+def precision_goal(precision: float) -> Goal:
+    """All cells go on together, so that each has the same rounds."""
+    return Goal("precision", lambda results: [] if results.is_precise(precision) else results.cells)
 
 
 @dataclass(frozen=True)
-class Lineup:
-    """Cells, and for each target the running server that measures them."""
-
-    servers: list[Server]
-    cells: list[Cell]
-
-
-def turn_order(servers: int, turn: int) -> list[int]:
-    """AB, BA; or ABC, CBA, BCA, ACB, ...: each pair of turns cancels a steady drift."""
-    order = [(server + turn // 2) % servers for server in range(servers)]
-    return order[::-1] if turn % 2 else order
+class Budget:
+    started: float  # by time.monotonic()
+    seconds: float
+    rounds: int | None  # if given, neither the goal nor the time counts
 
 
+def turn_order(servers: int, number: int) -> list[int]:
+    """The order of all turns in a round: AB, then BA in the next; or ABC, CBA, BCA, ACB, ...
+
+    No server takes two turns running, for it would find warm caches. Each pair of rounds
+    cancels a steady drift.
+    """
+    order = [(server + number // 2) % servers for server in range(servers)]
+    return order[::-1] if number % 2 else order
+
+
+@dataclass
 class Scheduler:
-    def __init__(
-        self,
-        experiment: Experiment[Any],
-        lineups: Sequence[Lineup],
-        plan: Plan,
-        recorder: Recorder,
-        show: Callable[[str, float], None],
-    ) -> None:
-        self._experiment = experiment
-        self._lineups = lineups
-        self._plan = plan
-        self._recorder = recorder
-        self._show = show
-        self._random = random.Random(plan.seed)
+    experiment: Experiment[Any]
+    plan: Plan[Any]
+    servers: Mapping[Cell, Sequence[Server]]  # for each cell, the running servers to compare
+    turns: Mapping[Cell, int]  # in place of the plan's
+    recorder: Recorder
 
-    def run(self) -> str:
-        """Take rounds until the plan is met, and return why it stopped."""
-        plan = self._plan
-        began = time.monotonic()
-        for done in count(1):
-            for lineup in self._lineups:
-                self._take_round(lineup, done)
-            self._recorder.save()
+    def __post_init__(self) -> None:
+        self._random = random.Random(self.recorder.run.seed)
 
-            if plan.rounds is not None:
-                if done == plan.rounds:
+    def run(self, goal: Goal, budget: Budget, show: Callable[[str, float], None]) -> str:
+        """Take rounds until the goal is met or the budget is spent, and return which."""
+        cells = list(self.servers)
+        since, done_before = time.monotonic(), 0  # of the rounds with these cells
+        for number in count(1):
+            seed = self._restart(cells)
+            for block in self._blocks(cells):
+                elapsed = (time.monotonic() - budget.started) / budget.seconds
+                show(f"Round {number}", (number - 1) / budget.rounds if budget.rounds else elapsed)
+                self._measure_block(block, number, seed)
+            self.recorder.save()
+
+            if budget.rounds is not None:
+                if number == budget.rounds:
                     return "rounds"
                 continue
-            if stats.is_look(done) and self._recorder.results().is_precise(plan.precision):
-                return "precision"
             now = time.monotonic()
-            if done >= MIN_ROUNDS and now + (now - began) / done > plan.started + plan.seconds:
+            next_round = (now - since) / (number - done_before)
+            if stats.is_look(number):
+                still_open = set(goal.open_cells(self.recorder.results()))
+                if not still_open.intersection(cells):
+                    return goal.name
+                cells = [cell for cell in cells if cell in still_open]
+                since, done_before = now, number
+            if number >= MIN_ROUNDS and now + next_round > budget.started + budget.seconds:
                 break
         return "time limit"
 
-    def _take_round(self, lineup: Lineup, number: int) -> None:
-        clusters = [server for server in lineup.servers if isinstance(server, Cluster)]
-        restart(self._random.sample(clusters, len(clusters)))
-
+    def _restart(self, cells: Sequence[Cell]) -> int:
+        """Begin a round, and return its seed."""
+        cells_on: dict[Cluster, list[Cell]] = defaultdict(list)
+        for cell in cells:
+            for server in self.servers[cell]:
+                if isinstance(server, Cluster):
+                    cells_on[server].append(cell)
+        restart(self._random.sample(list(cells_on), len(cells_on)))
         seed = self._random.getrandbits(32)
-        self._warm_up(clusters, seed)
 
-        backends: dict[Hashable, list[Cell]] = defaultdict(list)
-        for cell in lineup.cells:
-            backends[self._experiment.backend_key(cell)].append(cell)
-
-        for cells in self._random.sample(list(backends.values()), len(backends)):
-            cpu = self._pick_cpu()
-            with ExitStack() as stack:
-                sessions = [
-                    stack.enter_context(closing(Session(s, cpu, seed))) for s in lineup.servers
-                ]
-                for cell in cells:
-                    self._show(f"Round {number}", self._fraction_done(number))
-                    self._measure(sessions, cell, number)
-
-    def _warm_up(self, clusters: list[Cluster], seed: int) -> None:
         def warm_up(cluster: Cluster) -> None:
-            with cluster.explained("warming up"), closing(Session(cluster, seed=seed)) as session:
-                self._experiment.warm_up(session)
+            if self.plan.warm_up is not None:
+                with cluster.explained("warming up"), closing(Session(cluster, seed=seed)) as one:
+                    self.plan.warm_up(one, cells_on[cluster])
 
         with ThreadPoolExecutor() as pool:
-            list(pool.map(warm_up, clusters))
+            list(pool.map(warm_up, cells_on))
+        return seed
 
-    def _measure(self, sessions: list[Session], cell: Cell, number: int) -> None:
-        experiment = self._experiment
-        turns = experiment.turns(cell) if len(sessions) > 1 else 1
-        rows = []
-        for turn in range(turns):
+    def _blocks(self, cells: Sequence[Cell]) -> list[list[Cell]]:
+        """All in random order, but that a block rises along the axis."""
+        blocks: dict[Hashable, list[Cell]] = defaultdict(list)
+        for cell in self._random.sample(cells, len(cells)):
+            blocks[self.plan.block(cell)].append(cell)
+        axis = self.experiment.axis
+        return [
+            sorted(block, key=lambda cell: getattr(cell, axis) if axis else 0)
+            for block in self._random.sample(list(blocks.values()), len(blocks))
+        ]
+
+    def _measure_block(self, cells: list[Cell], number: int, seed: int) -> None:
+        cpu = None
+        if self.experiment.single_cpu and hasattr(os, "sched_setaffinity"):
+            cpu = self._random.choice(available_cpus())
+
+        with ExitStack() as stack:
+            sessions: dict[tuple[Server, Hashable], Session] = {}
+            for cell in cells:
+                keys = [(server, self.plan.backend(cell)) for server in self.servers[cell]]
+                for key in keys:
+                    if key not in sessions:
+                        sessions[key] = stack.enter_context(closing(Session(key[0], cpu, seed)))
+                self._measure_cell([sessions[key] for key in keys], cell, number)
+
+    def _measure_cell(self, sessions: list[Session], cell: Cell, number: int) -> None:
+        turns = self.turns.get(cell, self.plan.turns) if len(sessions) > 1 else 1
+        rows, waits = [], []
+        for turn in range(1, turns + 1):
             seed = self._random.getrandbits(32)
-            # If a round must keep to one order, the rounds balance each other.
-            place = number - 1 if experiment.alternates(cell) else (number - 1) * turns + turn
-            for index in turn_order(len(sessions), place):
+            for index in turn_order(len(sessions), number - 1):
                 server = sessions[index].server
                 with server.explained(f"measuring {describe(cell)}"):
-                    result = experiment.measure(sessions[index], cell, seed)
-                facts = [result.facts[name] for name in experiment.fact_columns]
-                rows += [
-                    (server.label, number, turn + 1, *cell, *facts, ns) for ns in result.ns_per_op
-                ]
+                    result = self.experiment.measure(sessions[index], cell, seed)
+                facts = [result.facts[name] for name in self.experiment.facts]
+                rows += [(server.label, number, turn, *cell, *facts, ns) for ns in result.ns_per_op]
+                waits += [(server.label, cell, *seen) for seen in result.waits.items()]
         # Only now, so that an interrupt leaves no sample without its pair.
-        self._recorder.add(rows)
-
-    def _pick_cpu(self) -> int | None:
-        if not (self._experiment.single_cpu and hasattr(os, "sched_getaffinity")):
-            return None
-        cpus = sorted(os.sched_getaffinity(0))
-        return cpus[int(self._random.random() * len(cpus))]
-
-    def _fraction_done(self, number: int) -> float:
-        plan = self._plan
-        if plan.rounds is not None:
-            return (number - 1) / plan.rounds
-        return (time.monotonic() - plan.started) / plan.seconds
+        self.recorder.add(rows, waits)

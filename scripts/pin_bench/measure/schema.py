@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import re
 import secrets
-import shutil
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from pin_bench.console import say
 from pin_bench.errors import BenchError
-from pin_bench.servers.programs import die_with_parent, run_program
 from pin_bench.signals import uninterrupted
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Connection, Server
-
-MEGABYTE = 2**20
 
 PARTITIONS = """
     SELECT oid::regclass::text FROM pg_class
@@ -83,32 +77,6 @@ class Schema:
         """It sees this schema alone, so can harm no table elsewhere."""
         return self.enter(self.server.connect(), {**(settings or {}), "search_path": self.name})
 
-    def run(
-        self,
-        program: str,
-        arguments: Sequence[str | Path],
-        doing: str,
-        settings: Mapping[str, str] | None = None,
-        **options: Any,
-    ) -> str:
-        """Run pgbench or psql, which likewise see this schema alone."""
-        from psycopg.conninfo import make_conninfo
-
-        self.create()
-        path, env = self.server.client(program)
-        session = {**(settings or {}), "search_path": self.name}
-        words = [env.get("PGOPTIONS", "")]
-        words += [re.sub(r"[\s\\]", r"\\\g<0>", f"-c{k}={v}") for k, v in session.items()]
-        # As an argument, since a service file would override the environment.
-        database = make_conninfo(options=" ".join(words), application_name=self.name)
-        return run_program(
-            [path, *arguments, database],
-            f"{program} failed on server {self.server.label} while {doing}",
-            env | {"PGCLIENTENCODING": "UTF8"},
-            preexec_fn=die_with_parent,
-            **options,
-        )
-
     def vacuum(self, whole_database: bool = False) -> None:
         """Give every table its statistics and hint bits, so that no sample pays for them."""
         with self.server.connect() as connection:
@@ -117,27 +85,3 @@ class Schema:
                 return
             for (table,) in connection.execute(WHOLE_TABLES, [self.name]).fetchall():
                 connection.execute(f"VACUUM (FREEZE, ANALYZE) {table}")
-
-    def require_disk(self, data_bytes: int, remedy: str) -> None:
-        """Refuse to load what, with its WAL, would fill the server's disk."""
-        with self.server.connect() as connection:
-            is_local = connection.info.host.startswith(("/", "localhost", "127.", "::1"))
-            settings = dict(
-                connection.execute(
-                    "SELECT name, setting FROM pg_settings "
-                    "WHERE name IN ('data_directory', 'max_wal_size')"
-                ).fetchall()
-            )
-        data = data_bytes // MEGABYTE
-        needed = data + min(2 * data, int(settings["max_wal_size"]))
-        try:
-            folder = settings.get("data_directory", "") if is_local else ""
-            free = shutil.disk_usage(folder).free // MEGABYTE
-        except OSError:
-            say(f"The disk of server {self.server.label} is out of sight; it needs {needed:,} MB")
-            return
-        if needed > free:
-            raise BenchError(
-                f"server {self.server.label} needs {needed:,} MB for data and WAL, and {folder} "
-                f"has {free:,} MB free; {remedy}"
-            )

@@ -21,7 +21,7 @@ VERDICTS = ("faster", "slower", "same", "unresolved")
 def _varying(results: Results) -> list[str]:
     """The keys that tell the cells apart, with the axis last."""
     keys = [key for key in results.keys if results.comparison[key].nunique() > 1]
-    return sorted(keys, key=lambda key: key == results.experiment.axis) or results.keys[:1]
+    return sorted(keys, key=lambda key: key == results.run.columns.axis) or results.keys[:1]
 
 
 def _named(row: Any, keys: list[str]) -> str:
@@ -30,6 +30,10 @@ def _named(row: Any, keys: list[str]) -> str:
 
 def _ratio(value: float) -> str:
     return "-" if not math.isfinite(value) else f"{value:.3f}" if value < 1000 else ">1000"
+
+
+def _interval(low: float, high: float) -> str:
+    return f"{_ratio(low)}-{_ratio(high)}" if text.is_telling(low, high) else text.TOO_FEW
 
 
 def _block(rows: pd.DataFrame, keys: list[str]) -> str:
@@ -41,7 +45,7 @@ def _block(rows: pd.DataFrame, keys: list[str]) -> str:
             text.figure(row["baseline_ns"] / size),
             text.figure(row["candidate_ns"] / size),
             _ratio(row["ratio"]),
-            f"{_ratio(row['ratio_low'])}-{_ratio(row['ratio_high'])}".replace("---", "none"),
+            _interval(row["ratio_low"], row["ratio_high"]),
             row["verdict"],
         ]
 
@@ -74,7 +78,7 @@ def _text(results: Results) -> str:
     parts.append(
         text.wrap(
             f"ratio = new time / base time. The intervals hold together at 95%. 'same' is an "
-            f"interval within {results.run['margin'] * 100:g}% of 1."
+            f"interval within {results.run.margin * 100:g}% of 1."
         )
     )
     return "\n\n".join(parts)
@@ -99,7 +103,7 @@ def _findings(results: Results) -> list[str]:
 
 def _series(results: Results) -> list[tuple[str, pd.DataFrame]]:
     """The cells of each panel, under its title."""
-    keys = [key for key in _varying(results) if key != results.experiment.axis]
+    keys = [key for key in _varying(results) if key != results.run.columns.axis]
     cells = results.comparison[results.keys].drop_duplicates()
     if not keys:
         return [("", cells)]
@@ -135,14 +139,14 @@ def _curves(results: Results, x: str, ratios: bool) -> Figure:
 
 
 def _mark_margin(results: Results, line: Any, span: Any) -> None:
-    margin = results.run["margin"]
+    margin = results.run.margin
     line(1, color=plots.GREY, linewidth=0.8)
     label = f"within {margin * 100:g}%"
     span(1 - margin, 1 + margin, color=plots.GREY, alpha=0.12, linewidth=0, label=label)
 
 
 def _ratio_limits(results: Results) -> tuple[float, float]:
-    ratios, room = results.comparison["ratio"], 2 * results.run["margin"] + 0.02
+    ratios, room = results.comparison["ratio"], 2 * results.run.margin + 0.02
     low, high = min(ratios.min(), 1), max(ratios.max(), 1)
     room += 0.08 * (high - low)
     return max(0, low - room), high + room
@@ -187,25 +191,11 @@ def _finish_forest_axis(results: Results, axes: Axes, unit: str) -> None:
 
 
 def page(results: Results) -> Page:
-    x = results.experiment.axis
+    x = results.run.columns.axis
     if x and results.comparison[x].nunique() > 1 and len(_series(results)) <= MAX_PANELS:
         figures = {"ratio": _curves(results, x, True), "curves": _curves(results, x, False)}
     else:
         figures = {"ratio": _forest(results, True), "curves": _forest(results, False)}
-    title = f"pin_bench compare: {results.run['experiment']}"
+    title = f"pin_bench compare: {results.run.experiment}"
     tables = {"compare.csv": results.comparison}
     return Page(title, _findings(results), _text(results), figures, tables)
-
-
-def gate(results: Results, limit: float) -> tuple[bool, str]:
-    """Whether no cell is shown to be slower by more than the limit, and a line that says so."""
-    table = results.comparison
-    skipped = len(results.run["skipped"])
-    slower = int((table["ratio_low"] > 1 + limit).sum())
-    within = int((table["ratio_high"] <= 1 + limit).sum())
-    return slower == 0, (
-        f"Gate {'failed' if slower else 'passed'}: of {text.counted(len(table), 'cell')}, "
-        f"{slower} slower by more than {limit * 100:g}%, {within} within it, "
-        f"{len(table) - slower - within} too noisy to judge."
-        + (f" Skipped, and so not judged: {skipped}." if skipped else "")
-    )

@@ -1,10 +1,12 @@
 """What a reader must know before trusting a run's figures."""
 
+import math
 import shlex
 from collections import defaultdict
-from typing import Any
 
-from pin_bench.output.text import counted
+from pin_bench.output.text import counted, is_telling
+from pin_bench.results import stats
+from pin_bench.results.record import ServerRecord
 from pin_bench.results.tables import Results
 
 COMPARED_FIELDS = ("assertions", "optimized", "checksums", "huge_pages", "compiler", "version")
@@ -13,36 +15,36 @@ COMPARED_FIELDS = ("assertions", "optimized", "checksums", "huge_pages", "compil
 UNSTEADY = 1.15
 
 
-def build_warning(server: dict[str, Any]) -> str:
-    faults = ["assertion"] * server["assertions"] + ["unoptimised"] * (server["optimized"] is False)
+def build_warning(server: ServerRecord) -> str:
+    faults = ["assertion"] * server.assertions + ["unoptimised"] * (server.optimized is False)
     return f"{' and '.join(faults)} build" if faults else ""
 
 
-def server_name(server: dict[str, Any]) -> str:
+def server_name(server: ServerRecord) -> str:
     """The version, and whatever would make its figures mislead."""
     warning = build_warning(server)
-    return f"PostgreSQL {server['version'].split()[0]}" + (f", {warning}" if warning else "")
+    return f"PostgreSQL {server.version.split()[0]}" + (f", {warning}" if warning else "")
 
 
 def machine_name(results: Results) -> str:
-    machine = results.run["machine"]
-    name = f"{machine['cpu']}, {counted(machine['cores'], 'core')}"
-    return name if all(s["restarted"] for s in results.servers) else f"driver on {name}"
+    machine = results.run.machine
+    name = f"{machine.cpu}, {counted(machine.cores, 'core')}"
+    return name if all(s.restarted for s in results.servers) else f"driver on {name}"
 
 
 def work_name(results: Results) -> str:
-    return "".join(f"; {name} {value}" for name, value in results.run["work"].items())
+    return "".join(f"; {name} {value}" for name, value in results.run.parameters.items())
 
 
 def subtitle(results: Results) -> str:
     names = dict.fromkeys(map(server_name, results.servers))
-    unpaired = "" if results.run["paired"] else "; unpaired"
+    unpaired = "" if results.run.paired else "; unpaired"
     return f"{' / '.join(names)}; {machine_name(results)}{work_name(results)}{unpaired}"
 
 
-def _code_flags(server: dict[str, Any]) -> set[str]:
+def _code_flags(server: ServerRecord) -> set[str]:
     """The compiler flags that can change the code, so not warnings or paths."""
-    flags = shlex.split(server["cflags"].replace("'", ""))
+    flags = shlex.split(server.cflags.replace("'", ""))
     return {f for f in flags if f.startswith(("-O", "-f", "-m", "-D")) and "prefix-map" not in f}
 
 
@@ -50,26 +52,26 @@ def _shown(value: object) -> str:
     return {True: "on", False: "off"}[value] if isinstance(value, bool) else str(value or "unset")
 
 
-def differences(servers: list[dict[str, Any]]) -> list[str]:
+def differences(servers: list[ServerRecord]) -> list[str]:
     """How the servers differ, in the servers' order."""
     common_flags = set.intersection(*map(_code_flags, servers))
     facts = [
-        {name: server[name] for name in COMPARED_FIELDS}
+        {name: getattr(server, name) for name in COMPARED_FIELDS}
         | {"flags": " ".join(sorted(_code_flags(server) - common_flags)) or "none"}
-        | {name: server.get("machine", {}).get(name) for name in ("cpu", "cores", "system")}
-        | {name: value for name, value in server["settings"].items() if name != "data_checksums"}
+        | {name: getattr(server.machine, name, None) for name in ("cpu", "cores", "system")}
+        | {name: value for name, value in server.settings.items() if name != "data_checksums"}
         for server in servers
     ]
     # Before 17 "try" is all that a server says, which is no difference from "on" or "off".
-    if any(server["huge_pages"] == "try" for server in servers):
+    if any(server.huge_pages == "try" for server in servers):
         for fact, server in zip(facts, servers, strict=True):
-            fact["huge_pages"] = server["settings"]["huge_pages"]
+            fact["huge_pages"] = server.settings["huge_pages"]
 
     lines = []
     for name in dict.fromkeys(name for fact in facts for name in fact):
         holders = defaultdict(list)
         for fact, server in zip(facts, servers, strict=True):
-            holders[_shown(fact.get(name))].append(server["label"])
+            holders[_shown(fact.get(name))].append(server.label)
         if len(holders) == len(servers) > 1:
             lines.append(f"{name}: {' vs '.join(holders)}")
         elif len(holders) > 1:
@@ -80,8 +82,8 @@ def differences(servers: list[dict[str, Any]]) -> list[str]:
 
 def _skipped(results: Results) -> list[str]:
     by_reason = defaultdict(list)
-    for entry in results.run["skipped"]:
-        by_reason[entry["reason"]].append(entry["cell"])
+    for entry in results.run.skipped:
+        by_reason[entry.reason].append(entry.cell)
 
     lines = []
     for reason, cells in by_reason.items():
@@ -96,7 +98,7 @@ def _skipped(results: Results) -> list[str]:
 
 def _unsteady(results: Results) -> list[str]:
     """Samples cannot dodge a rival on the core's other hardware thread, but rounds can show it."""
-    if not results.experiment.single_cpu:
+    if not results.run.single_cpu:
         return []
     names = [*results.keys, "server"]
     fastest = results.rounds.groupby(names)["ns_per_op"].min()
@@ -109,28 +111,50 @@ def _unsteady(results: Results) -> list[str]:
     ]
 
 
+def _too_few_rounds(results: Results) -> list[str]:
+    if len(results.servers) > 1:
+        ends = results.comparison[["ratio_low", "ratio_high"]]
+    else:
+        ends = results.table[["ns_low", "ns_high"]]
+    if not (count := sum(not is_telling(*pair) for pair in ends.to_numpy())):
+        return []
+    return [
+        f"Too few rounds for a useful interval in {count} of {counted(len(ends), 'cell')}. Raise "
+        "--rounds or --time-limit, choose fewer cells, or run when the machine is less busy."
+    ]
+
+
 def cautions(results: Results) -> list[str]:
     run = results.run
     lines = [
-        f"{server['label']} is an {warning}: its figures are not a production server's."
+        f"{server.label} is an {warning}: its figures are not a production server's."
         for server in results.servers
         if (warning := build_warning(server))
     ]
-    if {run["status"], *(server.get("status", "finished") for server in results.servers)} != {
-        "finished"
-    }:
+    if {run.status, *(server.status for server in results.servers)} != {"finished"}:
         lines.append("The run did not finish; these are the samples that it had taken.")
-    if not run["paired"]:
+    if not run.paired:
         lines.append(
             "Unpaired: the runs were taken at different times, so each interval is widened for "
             "drift. A lasting change in the machine would still look like one in the server."
         )
-    if not all(server["restarted"] for server in results.servers):
+    if not all(server.restarted for server in results.servers):
+        allowance = f"{math.expm1(stats.RESTART_ALLOWANCE):.0%}"
         lines.append(
-            "A server given by connection string is not restarted. Intervals cover fresh "
-            "backends only and miss what a restart changes, often 1 to 2%, so they are too "
-            "narrow by about that."
+            "A server given by connection string is not restarted, and one start can be "
+            f"{allowance} faster than another. "
+            + (
+                "Each interval of a ratio is widened by that."
+                if len(results.servers) > 1
+                else "These intervals are of the present start alone."
+            )
         )
-    if results.table["rounds"].min() < 2:
-        lines.append("A cell with one round has no interval.")
+    if "mapping" in set(results.samples.get("layer", results.samples.get("op", ()))):
+        lines += [
+            f"{server.label} finds a cached page with no lock, so `mapping` times only its way to "
+            "a miss. That is not what a pin does, and is no part of a breakdown."
+            for server in results.servers
+            if server.pins_lock_mapping is False
+        ]
+    lines += _too_few_rounds(results)
     return lines + _unsteady(results) + _skipped(results)

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import matplotlib
 import numpy as np
@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
 from pin_bench.output.context import subtitle
+from pin_bench.output.text import WIDEST, printable
 from pin_bench.results.tables import Results
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, then three of Paul Tol's.
@@ -47,6 +48,7 @@ def colour(index: int) -> str:
 
 def short_label(label: str, width: int = 44) -> str:
     """A legend drops labels that start with an underscore; a path says most at its end."""
+    label = printable(label)
     label = label if len(label) <= width else "..." + label[3 - width :]
     return f" {label}" if label.startswith("_") else label
 
@@ -62,13 +64,13 @@ def new_figure(
     columns = panels if panels <= 3 else 2 if panels == 4 else 3
     rows = math.ceil(panels / columns)
     width = max(8.5, min(11.5, PANEL_WIDTH * columns))
-    lines = textwrap.wrap(subtitle(results), int(width * 13))
+    lines = textwrap.wrap(printable(subtitle(results)), int(width * 13))
     heading = 0.45 + 0.17 * len(lines)
     total = heading + height * rows + 0.3
 
     figure = Figure(figsize=(width, total))
     figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - heading / total))
-    figure.text(0.01, 1 - 0.1 / total, title, size=12, weight="bold", va="top")
+    figure.text(0.01, 1 - 0.1 / total, printable(title), size=12, weight="bold", va="top")
     figure.text(0.01, 1 - 0.36 / total, "\n".join(lines), color=GREY, va="top")
 
     axes = list(figure.subplots(rows, columns, sharey=share_y, squeeze=False).flat)
@@ -114,9 +116,10 @@ def curve(
     columns: Sequence[str] = ("ns_per_op", "ns_low", "ns_high"),
     scale: float = 1,
 ) -> None:
-    """A line with its interval as a band. A wild interval does not stretch the axis."""
+    """A line with its interval as a band. A wild interval is left out."""
     points = points.sort_values(x)
     value, low, high = (points[name] / scale for name in columns)
+    low = low.mask(high > WIDEST * value)
     axes.plot(points[x], value, marker="o", markersize=2.5, color=color, label=short_label(label))
     limits = axes.dataLim.frozen()
     if len(points) > 1:
@@ -135,6 +138,26 @@ def from_zero(axes: Sequence[Axes], label: str) -> None:
     for panel in axes:
         if (place := panel.get_subplotspec()) and place.is_first_col():
             panel.set_ylabel(label)
+
+
+def stacked_bars(
+    axes: Axes,
+    names: Sequence[str],
+    heights: pd.DataFrame,
+    labels: Mapping[str, str],
+    colours: Mapping[str, str],
+    y_label: str,
+) -> None:
+    """A bar for each row of `heights`, from its columns in the order of `labels`."""
+    base = pd.Series(0.0, heights.index)
+    for part in (part for part in labels if part in heights):
+        bars = axes.bar(names, heights[part], 0.6, base, color=colours[part], label=labels[part])
+        tall = heights[part] > 0.045 * heights.sum(axis="columns").max()
+        shown = [f"{ns:.0f}" if fits else "" for ns, fits in zip(heights[part], tall, strict=True)]
+        axes.bar_label(bars, shown, label_type="center", color="white", size=8)
+        base += heights[part]
+    from_zero([axes], y_label)
+    axes.grid(axis="x", visible=False)
 
 
 def legend(figure: Figure) -> None:

@@ -1,12 +1,12 @@
 """A profile as plain text."""
 
-import json
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 
-from pin_bench.console import say
 from pin_bench.output import context, text
+from pin_bench.results.record import Profile
 
 FUNCTIONS_SHOWN = 18
 NAME_WIDTH = 40
@@ -37,27 +37,25 @@ def _table(costs: pd.DataFrame, labels: list[str]) -> str:
     return text.table(["function", *header], rows, left=1)
 
 
-def present_profile(folder: Path) -> int:
-    run = json.loads((folder / "profile.json").read_text())
+def write_profile(folder: Path) -> str:
+    run = msgspec.json.decode((folder / "profile.json").read_bytes(), type=Profile)
     costs = pd.read_csv(folder / "profile.csv", dtype={"server": str}, keep_default_na=False)
-    labels = [server["label"] for server in run["servers"]]
+    labels = [server.label for server in run.servers]
 
     roles = [" (base)", " (new)"] if len(labels) == 2 else [""]
     heading = [
-        text.wrap(f"{server['label']}{role}: {context.server_name(server)}", "  ")
-        for server, role in zip(run["servers"], roles, strict=True)
+        text.wrap(f"{server.label}{role}: {context.server_name(server)}", "  ")
+        for server, role in zip(run.servers, roles, strict=True)
     ]
-    parts = ["pin_bench profile", "\n".join([*heading, text.wrap(run["cell"])])]
-    if differences := context.differences(run["servers"]):
+    parts = ["pin_bench profile", "\n".join([*heading, text.wrap(run.cell)])]
+    if differences := context.differences(run.servers):
         parts.append(f"The servers differ in:\n{text.bullets(differences)}")
     for unit, rows in costs.groupby("unit"):
         parts.append(f"{unit} for an op, each function's own\n{_table(rows, labels)}")
-    if run["no_perf"]:
-        parts.append(text.wrap(f"Instructions only: {run['no_perf']}."))
-    parts.append(f"To reproduce:\n{text.wrap_command(run['command'])}")
+    if run.no_perf:
+        parts.append(text.wrap(f"Instructions only: {run.no_perf}."))
+    parts.append(f"To reproduce:\n{text.wrap_command(run.command)}")
 
     summary = "\n\n".join(parts) + "\n"
     (folder / "profile.txt").write_text(summary, encoding="utf-8", errors="backslashreplace")
-    say(f"profile.csv and profile.txt are in {folder}")
-    print(f"\n{summary}", end="")
-    return 0
+    return summary

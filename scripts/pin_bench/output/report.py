@@ -1,20 +1,20 @@
-"""Writing a result folder's tables, plots and report, and printing its summary."""
+"""Writing a result folder's tables, plots and report."""
 
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import jinja2
+import msgspec
 import pandas as pd
 
-from pin_bench.console import say
 from pin_bench.output import comparison, context, text
 from pin_bench.output.page import Page
 from pin_bench.results.tables import Results
 
-EXIT_GATE_FAILED = 1
+FINDINGS_SHOWN = 2  # for each experiment of a suite
 
 
 @dataclass
@@ -27,8 +27,7 @@ class Section:
     images: dict[str, str]  # SVG, in base 64
 
 
-def _page(results: Results) -> Page:
-    view = import_module(f"pin_bench.experiments.{results.experiment.name()}.view")
+def _page(results: Results, view: ModuleType) -> Page:
     if len(results.labels) == 1:
         page: Page = view.page(results)
     else:
@@ -36,7 +35,7 @@ def _page(results: Results) -> Page:
         if hasattr(view, "add_to_comparison"):
             view.add_to_comparison(results, page)
     columns = getattr(view, "full_table", lambda results: results.table)
-    page.tables[results.experiment.table_file] = columns(results)
+    page.tables[results.run.columns.table_file] = columns(results)
     return page
 
 
@@ -44,27 +43,33 @@ def _summary(results: Results, page: Page) -> str:
     """The text for the terminal and for a mailing list."""
     run = results.run
     head = [
-        text.wrap(f"{server['label']}: {context.server_name(server)}", "  ")
+        text.wrap(f"{server.label}: {context.server_name(server)}", "  ")
         for server in results.servers
     ]
     rounds = text.counted(results.round_count, "round")
-    if "seconds" in run:
-        rounds += f" in {run['seconds']:g} s"
-    if run.get("stopped_by") == "time limit" and len(results.labels) > 1:
-        rounds += f", stopped by the time limit short of {run['precision'] * 100:g}% precision"
+    if run.seconds is not None:
+        rounds += f" in {run.seconds:g} s"
+    if (
+        run.stopped_by == "time limit"
+        and run.precision
+        and not run.gate
+        and len(results.labels) > 1
+    ):
+        rounds += f", stopped by the time limit short of {run.precision * 100:g}% precision"
     head.append(text.wrap(f"{context.machine_name(results)}{context.work_name(results)}; {rounds}"))
 
     parts = [page.title, "\n".join(head)]
     if differences := context.differences(results.servers):
         parts.append(f"The servers differ in:\n{text.bullets(differences)}")
     parts += [text.bullets(context.cautions(results)), page.text, text.bullets(page.findings)]
-    parts.append(f"To reproduce:\n{text.wrap_command(run['command'])}")
+    parts.append(f"To reproduce:\n{text.wrap_command(run.command)}")
+    parts.append(text.wrap(run.gate.message) if run.gate else "")
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _with_warnings(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     """A table travels without its report, so it too must name a misleading build."""
-    warnings = {server["label"]: context.build_warning(server) for server in results.servers}
+    warnings = {server.label: context.build_warning(server) for server in results.servers}
     if not any(warnings.values()):
         return table
     sides = [side for side in ("server", "baseline", "candidate") if side in table]
@@ -73,8 +78,9 @@ def _with_warnings(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{f"{side}_build": table[side].map(warnings) for side in sides})
 
 
-def write_section(folder: Path, results: Results) -> Section:
-    page = _page(results)
+def write_section(results: Results, view: ModuleType) -> Section:
+    """Write all that derives from one run. `view` is its experiment's view.py."""
+    folder, page = results.folder, _page(results, view)
     for name, table in page.tables.items():
         page.tables[name] = _with_warnings(results, table)
         page.tables[name].to_csv(folder / name, index=False, float_format="%.10g")
@@ -87,27 +93,30 @@ def write_section(folder: Path, results: Results) -> Section:
     summary = _summary(results, page)
     name = "summary.txt" if len(results.labels) == 1 else "compare.txt"
     (folder / name).write_text(summary, encoding="utf-8", errors="backslashreplace")
-    return Section(results, page, summary, images)
+    section = Section(results, page, summary, images)
+    _write_html(folder, page.title, [section], {})
+    return section
 
 
-def write_html(
-    folder: Path, title: str, sections: Sequence[Section], failures: Mapping[str, str] | None = None
+def _write_html(
+    folder: Path, title: str, sections: Sequence[Section], failures: Mapping[str, str]
 ) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     html = templates.get_template("report.html").render(
-        title=title, sections=sections, failures=failures or {}, context=context
+        title=title,
+        sections=sections,
+        failures=failures,
+        context=context,
+        plain=msgspec.to_builtins,
     )
     (folder / "report.html").write_text(html, encoding="utf-8", errors="backslashreplace")
 
 
-def present(folder: Path, results: Results, fail_above: float | None = None) -> int:
-    """Write and print everything, and return the exit code."""
-    section = write_section(folder, results)
-    write_html(folder, section.page.title, [section])
-    say(f"Tables, plots and report.html are in {folder}")
-    print(f"\n{section.summary}", end="")
-    if fail_above is None:
-        return 0
-    passed, message = comparison.gate(results, fail_above)
-    print(f"\n{text.wrap(message)}")
-    return 0 if passed else EXIT_GATE_FAILED
+def write_suite(folder: Path, sections: Sequence[Section], failures: Mapping[str, str]) -> str:
+    """One report over several runs. Returns its summary."""
+    _write_html(folder, "pin_bench", sections, failures)
+    parts = [text.wrap(context.subtitle(sections[0].results))]
+    for section in sections:
+        lines = [*context.cautions(section.results), *section.page.findings[:FINDINGS_SHOWN]]
+        parts.append(f"{section.results.run.experiment}\n{text.bullets(lines)}")
+    return "\n\n".join(parts) + "\n"

@@ -7,9 +7,18 @@ from collections.abc import Sequence
 
 WIDTH = 72
 
+# An interval whose ends are further apart than this factor says nothing.
+WIDEST = 4
+TOO_FEW = "too few rounds"
+
 
 def wrap(text: str, indent: str = "") -> str:
     return textwrap.fill(text, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def printable(text: str) -> str:
+    """XML has no way to write a control character."""
+    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def bullets(items: Sequence[str]) -> str:
@@ -54,9 +63,13 @@ def figure(value: float) -> str:
     return f"{value:.{2 if abs(value) < 9.995 else 1 if abs(value) < 99.95 else 0}f}"
 
 
+def is_telling(low: float, high: float) -> bool:
+    return 0 < low < high <= WIDEST * low
+
+
 def with_interval(value: float, low: float, high: float, unit: str) -> str:
-    interval = f" ({figure(low)} to {figure(high)})" if math.isfinite(low) else ""
-    return f"{figure(value)} {unit}{interval}"
+    interval = f"{figure(low)} to {figure(high)}" if is_telling(low, high) else TOO_FEW
+    return f"{figure(value)} {unit} ({interval})"
 
 
 def time_unit(typical_ns: float) -> tuple[str, float]:

@@ -18,7 +18,7 @@ def rate(tps: float) -> str:
 
 
 def _margin(fraction: float) -> str:
-    return f"+-{fraction:.0%}" if fraction <= 1 else "over a factor of 2"
+    return f"+-{fraction:.0%}" if fraction <= 1 else text.TOO_FEW
 
 
 def rates_table(table: pd.DataFrame, axis: str, heading: str) -> str:

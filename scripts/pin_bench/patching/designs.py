@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pin_bench.cli.options import choice
+from pin_bench.values import choice
 
 OURS = "ours"
 SOURCE_HELP = "a source tree of PostgreSQL 17 or later, or debian:18"

@@ -18,12 +18,17 @@ TRIM = 0.2  # of the rounds, at each end
 # Stopping when intervals look narrow favours runs whose spread was underestimated, and a
 # trimmed mean's interval is a little short in the far tail. Comparisons pay for both here.
 STOPPING_ALLOWANCE = 0.5
+# A gate stops at the first look at which an interval clears its limit, so it has many chances to
+# be wrong. This share at each look keeps either kind of error under ALPHA over all of them.
+SEQUENTIAL_ALLOWANCE = 0.1
 
 FIRST_LOOK = 10
 LOOK_GROWTH = 1.25
 
 # The least that two runs are taken to differ by for no reason in the server, as a log ratio.
 MIN_DRIFT = 0.03
+# How far two starts of one server can differ, likewise. docs/method.md has the measurement.
+RESTART_ALLOWANCE = 0.08
 
 
 class Estimate(NamedTuple):
@@ -35,14 +40,20 @@ class Estimate(NamedTuple):
         with np.errstate(over="ignore"):
             return Estimate(*map(float, np.exp(self)))
 
+    def widened(self, by: float) -> "Estimate":
+        return Estimate(self.value, self.low - by, self.high + by)
+
 
 def estimate(rounds: ArrayLike, alpha: float = ALPHA) -> Estimate:
-    """The trimmed mean of one value for each round. One round gives no interval."""
+    """The trimmed mean of one value for each round.
+
+    One round gives no interval, and nor do rounds that a coarse clock has made equal.
+    """
     values = np.sort(np.asarray(rounds, dtype=float))
     cut = int(len(values) * TRIM)
     kept = values[cut : len(values) - cut]
     centre = float(kept.mean())
-    if len(values) < 2:
+    if kept[0] == kept[-1]:
         return Estimate(centre, math.nan, math.nan)
     # Yuen's standard error. scipy's one-sample form divides by the nominal trim, which is
     # far too wide when there are few rounds.
@@ -52,22 +63,22 @@ def estimate(rounds: ArrayLike, alpha: float = ALPHA) -> Estimate:
     return Estimate(centre, centre - half, centre + half)
 
 
-def cell_alpha(cells: int) -> float:
+def cell_alpha(cells: int, sequential: bool = False) -> float:
     """Each cell's error rate, such that a whole table's is at most ALPHA (Bonferroni)."""
-    return ALPHA * STOPPING_ALLOWANCE / cells
+    return ALPHA * (SEQUENTIAL_ALLOWANCE if sequential else STOPPING_ALLOWANCE) / cells
 
 
-def unpaired(baseline: ArrayLike, candidate: ArrayLike, alpha: float, drift: float) -> Estimate:
-    """The difference of two runs' log times, widened by how far a whole run can drift."""
-    before, after = estimate(baseline, alpha), estimate(candidate, alpha)
+def difference(after: Estimate, before: Estimate) -> Estimate:
+    """Of two independent estimates."""
     centre = after.value - before.value
-    half = math.hypot(before.high - before.value, after.high - after.value) + drift
+    half = math.hypot(before.high - before.value, after.high - after.value)
     return Estimate(centre, centre - half, centre + half)
 
 
 def drift_allowance(round_speeds: Sequence[ArrayLike]) -> float:
     """A run's rounds cannot show its offset from another run; take it to be like theirs."""
-    return max(MIN_DRIFT, 2 * math.hypot(*(float(np.std(np.asarray(s))) for s in round_speeds)))
+    base, *others = (float(np.std(np.asarray(speeds))) for speeds in round_speeds)
+    return max(MIN_DRIFT, 2 * math.hypot(base, max(others)))
 
 
 def verdict(ratio: Estimate, margin: float) -> str:
@@ -81,7 +92,7 @@ def verdict(ratio: Estimate, margin: float) -> str:
 
 
 def is_look(rounds: int) -> bool:
-    """Is this one of the few, fixed round counts at which a run may stop for precision?"""
+    """Is this one of the few, fixed round counts at which a run may stop early?"""
     look = FIRST_LOOK
     while look < rounds:
         look = math.ceil(look * LOOK_GROWTH / 2) * 2

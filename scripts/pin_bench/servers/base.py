@@ -13,7 +13,7 @@ from typing import Any
 import psycopg
 from psycopg.rows import dict_row
 
-from pin_bench.errors import BenchError, redact
+from pin_bench.errors import BenchError, public_setting
 
 Connection = psycopg.Connection[Any]
 
@@ -22,6 +22,7 @@ RECORDED_SETTINGS = (
     "shared_buffers",
     "temp_buffers",
     "max_connections",
+    "max_parallel_workers",
     "huge_pages",
     "wal_log_hints",
     "track_counts",
@@ -30,6 +31,12 @@ RECORDED_SETTINGS = (
     "fsync",
     "jit",
 )
+
+# The logical replication launcher has its slot even while it does not run, as on a standby.
+FREE_WORKER_SLOTS = """
+    SELECT greatest(0, current_setting('max_worker_processes')::int
+        - (current_setting('max_logical_replication_workers') <> '0')::int)
+"""
 
 
 class Server(ABC):
@@ -62,7 +69,12 @@ class Server(ABC):
                 "SELECT name, setting FROM pg_settings WHERE lower(name) = ANY (%s)",
                 [list(self.recorded_settings)],
             )
-            return row.fetchall()[0] | {"settings": {k: redact(v) for k, v in settings}}
+            return row.fetchall()[0] | {"settings": {k: public_setting(k, v) for k, v in settings}}
+
+    @cached_property
+    def free_worker_slots(self) -> int:
+        with self.explained("reading its settings"), self.connect() as connection:
+            return int(connection.execute(FREE_WORKER_SLOTS).fetchall()[0][0])
 
     @contextmanager
     def explained(self, doing: str) -> Iterator[None]:
@@ -96,6 +108,13 @@ class Session:
         if self._cpu is not None and self.server.throwaway:
             os.sched_setaffinity(connection.info.backend_pid, {self._cpu})
         return connection
+
+    def call(self, function: str, arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """The rows of one of the extension's functions, given its arguments by name."""
+        casts = {"relation": "::regclass", "cpus": "::int[]"}
+        named = ", ".join(f"{name} => %({name})s{casts.get(name, '')}" for name in arguments)
+        cursor = self.connection.cursor(row_factory=dict_row)
+        return cursor.execute(f"SELECT * FROM {function}({named})", arguments).fetchall()
 
     def close(self) -> None:
         self.cleanup.close()

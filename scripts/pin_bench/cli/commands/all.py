@@ -2,18 +2,28 @@
 
 import argparse
 
-from pin_bench.cli import options
-
-SECONDS_EACH = 12
+from pin_bench.cli import options, running
+from pin_bench.errors import BenchError
+from pin_bench.measure.sizing import Sizing
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    options.add_server_option(parser)
-    options.add_run_options(parser, f"for each experiment, default {SECONDS_EACH}")
-    parser.set_defaults(time_limit=SECONDS_EACH)
+    running.add_experiment_options(parser)
+    parser.epilog = "--time-limit is for each experiment, and by default 12 seconds."
 
 
 def run(args: argparse.Namespace) -> int:
-    from pin_bench.cli.suite import run_suite
+    from pin_bench import api
+    from pin_bench.results import folders
 
-    return run_suite(args)
+    (server,) = options.read_servers(args, [args.server])
+    folders.check_unused(args.out)
+    folder = args.out or folders.dated_name("all")
+    try:
+        suite = api.run_all(server, options.read_options(args, Sizing), folder)
+    finally:
+        if any(folder.glob("*/run.json")):
+            running.present(folder)
+    if suite.failures:
+        raise BenchError(f"{', '.join(suite.failures)} failed, as shown above")
+    return 0

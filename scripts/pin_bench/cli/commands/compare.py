@@ -1,35 +1,44 @@
 """Tell whether servers, or saved result folders, differ from the first."""
 
 import argparse
-from pathlib import Path
 
-from pin_bench.cli import options
+from pin_bench.cli import options, running
 from pin_bench.errors import BenchError
+from pin_bench.measure.sizing import Judging, Sizing
+from pin_bench.servers.spec import SERVER_HELP, ServerSpec
 
 TAKES_EXPERIMENT = True
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "baseline", metavar="BASE", help=f"{options.SERVER_HELP}; or a result folder"
-    )
+    parser.add_argument("baseline", metavar="BASE", help=f"{SERVER_HELP}; or a result folder")
     parser.add_argument("candidates", metavar="CANDIDATE", nargs="+", help="likewise")
-    options.add_verdict_options(parser)
-    options.add_run_options(parser)
+    options.add_options(parser, Judging, "verdicts")
+    running.add_run_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from pin_bench.measure.runner import run_and_report
-    from pin_bench.results import store
-    from pin_bench.results.saved import compare_saved
+    from pin_bench import api
+    from pin_bench.results.folders import is_result_folder
 
     names = [args.baseline, *args.candidates]
-    saved = [name for name in names if store.is_result_folder(name)]
+    servers = options.read_servers(args, names)
+    experiment = options.read_options(args, args.experiment_class)
+    sizing, judging = options.read_options(args, Sizing), options.read_options(args, Judging)
+
+    saved = list(filter(is_result_folder, names))
     if not saved:
-        return run_and_report(args.experiment_class(args, comparing=True), names, args)
+        return running.measure_and_present(
+            lambda: api.compare(experiment, servers, sizing, judging, args.out)
+        )
     if len(saved) < len(names):
         raise BenchError(
             f"{saved[0]} is a result folder, and not all the others are; "
             "compare servers with servers, or folders with folders"
         )
-    return compare_saved([Path(name).expanduser() for name in names], args)
+    if servers != list(map(ServerSpec, names)):
+        raise BenchError("--set and build options cannot change a result that is already saved")
+    # --pins narrows the key `pins`, and --layers the key `layer`.
+    lists = {name: value for name, value in experiment.given().items() if isinstance(value, list)}
+    only = lists | {name.removesuffix("s"): values for name, values in lists.items()}
+    return running.measure_and_present(lambda: api.compare_saved(names, judging, only, args.out))

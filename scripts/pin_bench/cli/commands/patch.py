@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from pin_bench.cli.options import argument_type
 from pin_bench.patching import designs
 
 
@@ -11,7 +12,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "design",
         metavar="DESIGN",
         nargs="?",
-        type=designs.parse,
+        type=argument_type(designs.parse),
         default=designs.OURS,
         help=f"{', '.join(designs.names())} (default: {designs.OURS})",
     )

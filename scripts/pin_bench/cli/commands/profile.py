@@ -3,6 +3,7 @@
 import argparse
 
 from pin_bench.cli import options
+from pin_bench.console import say, show
 
 TAKES_EXPERIMENT = True
 
@@ -16,12 +17,18 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="EVENT",
         help="what perf samples (default: cycles; cpu-clock needs no hardware counters)",
     )
-    options.add_set_option(parser)
+    options.add_server_settings(parser)
     options.add_out_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from pin_bench.measure.profiler import profile
-    from pin_bench.output.profile import present_profile
+    from pin_bench import api
+    from pin_bench.output.profile import write_profile
 
-    return present_profile(profile(args))
+    experiment = options.read_options(args, args.experiment_class)
+    servers = options.read_servers(args, [*args.servers, *args.server] or [None])
+    folder = api.profile(experiment, servers, args.perf_event, args.out)
+    summary = write_profile(folder)
+    say(f"profile.csv and profile.txt are in {folder}")
+    show(f"\n{summary.rstrip()}")
+    return 0

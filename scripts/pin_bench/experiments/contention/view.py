@@ -22,15 +22,14 @@ from pin_bench.experiments.workers.team_view import (
     full_table,
     most_workers,
     placements,
-    select,
-    time_ratio,
     times,
     workers_axis,
 )
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
+from pin_bench.results.record import ServerRecord
 from pin_bench.results.stats import Estimate
-from pin_bench.results.tables import Results
+from pin_bench.results.tables import Results, select
 
 __all__ = ["add_to_comparison", "full_table", "page"]
 
@@ -42,7 +41,12 @@ PANELS = {
     "An LWLock": ("lwlock", "lwlock_exclusive"),
     "Replacing a buffer": ("evict",),
 }
-SHARING = {"hot": "one hot buffer", "few": "four shared buffers", "own": "their own buffers"}
+SHARING = {
+    "hot": "one hot buffer",
+    "few": "four shared buffers",
+    "own": "their own buffers",
+    "many": "a large working set",
+}
 COUNT_NAMES = dict(zip(MODEL_FACTS, ("pin retries", "release retries", "lock waits"), strict=True))
 THROUGHPUT_LABEL = "million ops a second, all workers"
 
@@ -123,9 +127,7 @@ def _model_table(results: Results, models: pd.DataFrame) -> str:
     rows = []
     for model in models[models["workers"] == workers].to_dict("records"):
         where = {"workers": workers, "buffers": model["buffers"]}
-        ratio = time_ratio(
-            results, _real(results, model["op"]) | where, {"op": model["op"]} | where
-        )
+        ratio = results.contrast(_real(results, model["op"]) | where, {"op": model["op"]} | where)
         counts = (f"{model[fact]:.4f}" for fact in MODEL_FACTS)
         rows.append([model["series"], *counts, text.figure(ratio.value) if ratio else "-"])
     heading = text.wrap(
@@ -162,20 +164,20 @@ def _scaling(results: Results, table: pd.DataFrame) -> list[str]:
         value, low, high = (top[column] / MILLION for column in THROUGHPUT)
         rate = text.with_interval(value, low, high, "million")
         finding = f"{subject}: {rate} a second with {text.counted(workers, 'worker')}"
-        if workers > 1 and (ratio := time_ratio(results, cell | {"workers": 1}, cell)):
+        if workers > 1 and (ratio := results.contrast(cell | {"workers": 1}, cell)):
             scaling = Estimate(*(workers * bound for bound in ratio))
             finding += f", {times(scaling)} one worker's rate"
         findings.append(f"{finding}.")
     return findings
 
 
-def _no_contrast(server: dict[str, Any], measured: set[str]) -> str | None:
-    if server["version_num"] >= 190000:
+def _no_contrast(server: ServerRecord, measured: set[str]) -> str | None:
+    if server.version_num >= 190000:
         return "from 19 on the LSN is read with no lock, whatever the settings"
-    if server["settings"]["wal_log_hints"] == "on":
+    if server.settings["wal_log_hints"] == "on":
         return "with wal_log_hints on, reading the LSN takes the header lock either way"
     if not {"on", "off"} <= measured:
-        state, verb = ("on", "takes") if server["checksums"] else ("off", "does not take")
+        state, verb = ("on", "takes") if server.checksums else ("off", "does not take")
         return f"this server has them {state}, so reading the LSN {verb} the header lock"
     return None
 
@@ -195,7 +197,7 @@ def _checksum_findings(results: Results, lsn: pd.DataFrame) -> list[str]:
         f"With checksums, at {text.counted(workers, 'worker')}, a pin and its LSN take "
         f"{times(ratio)} as long as {how}."
         for how, other in others.items()
-        if (ratio := time_ratio(results, locked, other))
+        if (ratio := results.contrast(locked, other))
     ]
 
 

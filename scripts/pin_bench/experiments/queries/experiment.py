@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
-import argparse
-import hashlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from pin_bench.cli.options import choice, integer, list_of, seconds
+from pin_bench.console import say
 from pin_bench.errors import BenchError
-from pin_bench.experiments.queries import workloads
+from pin_bench.experiments.queries import files, workloads
 from pin_bench.experiments.queries.prepared import MAX_EXECUTIONS, Execution, Prepared
-from pin_bench.experiments.queries.workloads import VARIANTS, Query
+from pin_bench.experiments.queries.workloads import VARIANT_HELP, VARIANTS, Query
 from pin_bench.measure import pgbench
-from pin_bench.measure.experiment import Experiment, Turn
-from pin_bench.measure.schema import MEGABYTE, Schema
+from pin_bench.measure.experiment import (
+    Experiment,
+    Plan,
+    Preparation,
+    Purpose,
+    Turn,
+    reasons,
+)
+from pin_bench.measure.schema import Schema
+from pin_bench.servers.disk import MEGABYTE, require_disk
+from pin_bench.values import (
+    FILE,
+    SECONDS,
+    Kind,
+    choice,
+    integer,
+    list_of,
+    option,
+)
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session
 
 DEFAULT_SECONDS = 50
-BRIEF_SECONDS = 30  # under this time limit, the default cells are fewer
-NOT_IN_BRIEF = ("merge-append-4", "merge-append-1000", "nested-loop-2", "nested-loop-12")
-USUAL_RUN, SHORT_RUN = 0.3, 0.1  # seconds of pgbench
-BYTES_PER_TABLE = 40 * MEGABYTE  # at most, with any number of partitions
 
 # A server's time on a query in one round, and the turns that a comparison splits it into.
 ROUND_NS = 80e6
@@ -35,6 +46,18 @@ MAX_TURNS = 16
 # A slower query gets longer, since the median of two or three executions is a poor one.
 FEW_EXECUTIONS = 8
 LONG_ROUND_NS = 1e9
+# Even the slowest query runs three times for a first look, and then four times in two rounds.
+FEWEST_EXECUTIONS = 7
+
+HINTS = {
+    "25006": "To let it write, add --allow-writes; each execution is rolled back.",
+    "42601": "The file must hold one SELECT, INSERT, UPDATE, DELETE or MERGE, with no "
+    "parameters. Other statements go in --setup, and settings in --set.",
+    "42P01": "It sees only the tables that the server has, or that a set-up has committed. To "
+    "create its tables, add --setup FILE.",
+    "57014": "One execution takes too long for the time limit. Raise --time-limit to at least "
+    f"{FEWEST_EXECUTIONS} times the query's time for each server.",
+}
 
 
 class QueryCell(NamedTuple):
@@ -46,136 +69,123 @@ class QueryCell(NamedTuple):
         return f"{self.workload} {self.variant}"
 
 
-USERS_CELL = QueryCell("user", "query", 1)
-
-
 @dataclass(frozen=True)
-class Survey:
-    """What a first look at a query on a server found."""
+class FirstLook:
+    """What a query did on a server, before the rounds."""
 
     outline: list[str]
     execution: Execution
     pins: Mapping[str, float]
 
 
-def read_sql(path: Path) -> str:
-    try:
-        # Not read_text(), which would change the line ends inside string constants.
-        sql = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise BenchError(f"{path} is not UTF-8 ({error.reason}); save it as UTF-8") from error
-    if "\0" in sql:
-        raise BenchError(f"{path} has a zero byte, at which libpq would stop; save it as UTF-8")
-    return sql
-
-
-def fingerprint(sql: str) -> str:
-    """It names SQL in a report without quoting it. Line ends make no difference."""
-    return hashlib.sha256("\n".join(sql.strip().splitlines()).encode()).hexdigest()[:8]
-
-
+@dataclass(kw_only=True)
 class Queries(Experiment[QueryCell]):
     """Real SQL, or your own query: its time, buffer hits and the pins it holds."""
 
     cell_type = QueryCell
-    fact_columns = ("rows", "buffer_hits", "buffer_reads", "pins_held", "pins_peak", "pin_ns")
+    facts = ("rows", "buffer_hits", "buffer_reads", "pins_held", "pins_peak", "pin_ns")
     table_file = "queries.csv"
     profiled_function = "timed_query*"
+    brief: ClassVar = {
+        "variants": [
+            *VARIANTS["backward-scan"],
+            "primary-key",
+            "merge-append-100",
+            "nested-loop-60",
+        ]
+    }
 
-    def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
-        super().__init__(args, comparing)
+    workloads: list[str] | None = option(
+        list_of(choice(VARIANTS)),
+        f"{', '.join(VARIANTS)} (default: all but index-probes, and in a comparison but hot-page)",
+    )
+    variants: list[str] | None = option(list_of(Kind(str.lower, "NAME")), VARIANT_HELP)
+    clients: list[int] | None = option(
+        list_of(integer(1, pgbench.MAX_CLIENTS)),
+        "for hot-page (default: 1, and four times the cores)",
+    )
+    duration: float = option(
+        SECONDS,
+        f"of one pgbench run in hot-page (default: {pgbench.DEFAULT_SECONDS})",
+        pgbench.DEFAULT_SECONDS,
+    )
+    query: list[Path] | None = option(
+        FILE, "a file with one SQL statement of your own; may be repeated", repeated=True
+    )
+    setup: Path | None = option(FILE, "run once by psql, before your query")
+    allow_writes: bool = option(
+        None,
+        "on a server given by connection string: let --setup change anything, for good, and "
+        "let --query write, which is rolled back",
+        False,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._own_queries: dict[str, tuple[Path, str]] = {}
         self._schemas: dict[tuple[Server, QueryCell], Schema] = {}
         # The first server's sets the work for all, and the plan that they must keep.
-        self._surveys: dict[QueryCell, dict[Server, Survey]] = {}
-        self._brief = self.time_limit_is_under(BRIEF_SECONDS)
+        self._looks: dict[QueryCell, dict[Server, FirstLook]] = {}
+        self._purpose = Purpose()
+        self._timeout = "0"
 
-        self._users_sql = read_sql(args.query) if args.query else ""
-        if args.query:
-            self.work["query"] = fingerprint(self._users_sql)
-        if args.setup:
-            if args.setup.exists() and not args.setup.is_file():
-                raise BenchError(f"--setup needs a plain file, and {args.setup} is not one")
-            self.work["setup"] = fingerprint(read_sql(args.setup))
+    def _variants(self, purpose: Purpose) -> list[str]:
+        for variant in self.variants or ():
+            workloads.built_in(variant)
+            if self.workloads and workloads.workload_of(variant) not in self.workloads:
+                raise BenchError(f"{variant} is in none of --workloads; give --variants alone")
+        usual = [*workloads.SINGLE_CLIENT, *([] if purpose.comparing else ["hot-page"])]
+        names = self.workloads or (() if self.query else usual)
+        return self.variants or [variant for name in names for variant in VARIANTS[name]]
 
-        # The clients' first transactions are slow, which cancels only in a comparison.
-        self._duration = args.duration or (SHORT_RUN if comparing or self._brief else USUAL_RUN)
-        if self._duration != USUAL_RUN and any(c.workload == "hot-page" for c in self.cells()):
-            self.work |= pgbench.work(self._duration)
-
-    @classmethod
-    def add_options(cls, parser: argparse.ArgumentParser) -> None:
-        add = parser.add_argument_group("what to measure").add_argument
-        add(
-            "--workloads",
-            type=list_of(choice(list(VARIANTS))),
-            metavar="NAME,...",
-            help=f"{', '.join(VARIANTS)} (default: all, unless --query is given)",
-        )
-        add("--variants", type=list_of(str.lower), metavar="NAME,...", help=workloads.VARIANT_HELP)
-        add(
-            "--clients",
-            type=list_of(integer(1, pgbench.MAX_CLIENTS)),
-            metavar="N,...",
-            help="for hot-page (default: 1 to four times the cores)",
-        )
-        add(
-            "--duration",
-            type=seconds,
-            metavar="SECONDS",
-            help=f"of one pgbench run in hot-page (default: {USUAL_RUN}, "
-            f"or {SHORT_RUN} in a comparison or a brief run)",
-        )
-        add = parser.add_argument_group("your own query").add_argument
-        add("--query", type=Path, metavar="FILE", help="a file with one SQL statement")
-        add("--setup", type=Path, metavar="FILE", help="run once by psql, in the run's own schema")
-        add(
-            "--allow-writes",
-            action="store_true",
-            help="on a server given by connection string; each execution is rolled back",
-        )
-
-    def _variants(self) -> list[str]:
-        args = self.args
-        if args.variants:
-            for variant in args.variants:
-                workloads.built_in(variant)
-                if args.workloads and workloads.workload_of(variant) not in args.workloads:
-                    raise BenchError(f"{variant} is in none of --workloads; give --variants alone")
-            return list(args.variants)
-        names = args.workloads or (() if args.query else VARIANTS)
-        left_out = NOT_IN_BRIEF if self._brief and not args.workloads else ()
-        return [variant for name in names for variant in VARIANTS[name] if variant not in left_out]
-
-    def cells(self) -> list[QueryCell]:
-        args = self.args
-        if (args.setup or args.allow_writes) and not args.query:
-            raise BenchError("--setup and --allow-writes are for your own query; add --query FILE")
-        if args.query and not self._users_sql.strip():
-            raise BenchError(f"{args.query} is empty; put one SQL statement in it")
-
-        clients = sorted(args.clients or pgbench.default_clients(self._brief or self.comparing))
-        cells = [USERS_CELL] if args.query else []
-        for variant in self._variants():
+    def _cells(self, purpose: Purpose) -> list[QueryCell]:
+        clients = sorted(self.clients or pgbench.default_clients(brief=True))
+        cells = [QueryCell("user", variant, 1) for variant in self._own_queries]
+        for variant in self._variants(purpose):
             workload = workloads.workload_of(variant)
             counts = clients if workload == "hot-page" else [1]
             cells += [QueryCell(workload, variant, count) for count in counts]
-        return cells
-
-    def cell_to_profile(self) -> QueryCell:
-        cell = self.cells()[0]
-        if cell.workload == "hot-page":
+        if purpose.profiling and cells[0].workload == "hot-page":
             raise BenchError("hot-page does its work in several processes; try point-lookup")
-        return cell
+        return cells[:1] if purpose.profiling else cells
 
-    def default_seconds(self) -> float:
-        return min(DEFAULT_SECONDS, 10 + 5 * len(self.cells()))
+    def plan(self, purpose: Purpose) -> Plan[QueryCell]:
+        if (self.setup or self.allow_writes) and not self.query:
+            raise BenchError("--setup and --allow-writes are for your own query; add --query FILE")
+        if self.setup and not (purpose.throwaway or self.allow_writes):
+            raise BenchError(
+                "--setup runs as psql would, so it can change or drop anything on a server given "
+                "by connection string. Nothing was run. Name a version or a tree instead, to get "
+                "a throwaway cluster, or add --allow-writes."
+            )
+        self._purpose = purpose
+        self._own_queries = files.read_queries(self.query or ())
+        cells = self._cells(purpose)
 
-    def settings(self, cell: QueryCell) -> Mapping[str, str]:
-        checksums = "off" if cell.variant == "checksums-off" else "on"
-        most = max(other.clients for other in self.cells())
-        return {"data_checksums": checksums} | pgbench.connection_settings(most)
+        parameters: dict[str, int | str] = {
+            "query" if name == "query" else f"query {name}": files.fingerprint(sql)
+            for name, (_, sql) in self._own_queries.items()
+        }
+        if self.setup:
+            parameters["setup"] = files.fingerprint(files.read_setup(self.setup))
+        if any(cell.workload == "hot-page" for cell in cells):
+            parameters |= pgbench.parameters(self.duration)
+        common = pgbench.connection_settings(max(cell.clients for cell in cells))
 
-    def unfit(self, server: Server, cell: QueryCell) -> str | None:
+        def settings(cell: QueryCell) -> dict[str, str]:
+            pool = {"shared_buffers": "1GB"} if cell.workload == "index-probes" else {}
+            checksums = "off" if cell.variant == "checksums-off" else "on"
+            return common | pool | {"data_checksums": checksums}
+
+        return Plan(
+            cells,
+            seconds=min(DEFAULT_SECONDS, 10 + 5 * len(cells)),
+            parameters=parameters,
+            settings=settings,
+            block=lambda cell: cell.clients if cell.workload == "hot-page" else cell,
+        )
+
+    def _unfit(self, server: Server, cell: QueryCell) -> str | None:
         if cell.workload == "hot-page":
             state = "on" if server.info["checksums"] else "off"
             if cell.variant != f"checksums-{state}":
@@ -186,86 +196,83 @@ class Queries(Experiment[QueryCell]):
         return None
 
     def _query(self, server: Server, cell: QueryCell) -> Query:
-        if cell != USERS_CELL:
+        if cell.workload != "user":
             return workloads.built_in(cell.variant)
-        may_write = server.throwaway or self.args.allow_writes
-        return Query(self._users_sql, {} if may_write else {"default_transaction_read_only": "on"})
+        may_write = server.throwaway or self.allow_writes
+        settings = {} if may_write else {"default_transaction_read_only": "on"}
+        return Query(self._own_queries[cell.variant][1], settings, timeout=self._timeout)
 
     @contextmanager
     def _explained(self, server: Server, cell: QueryCell) -> Iterator[None]:
         """Name the query in the server's errors, and add the way out of the common ones."""
+        is_own = cell.workload == "user"
+        name = self._own_queries[cell.variant][0] if is_own else cell
         try:
-            with server.explained(f"running {self.args.query if cell == USERS_CELL else cell}"):
+            with server.explained(f"running {name}"):
                 yield
         except BenchError as error:
-            hints = {
-                "25006": "To let it write, add --allow-writes; each execution is rolled back.",
-                "42601": "The file must hold one SELECT, INSERT, UPDATE, DELETE or MERGE, with no "
-                "parameters. Other statements go in --setup, and settings in --set.",
-                "42P01": "It sees only the tables that the set-up has committed."
-                if self.args.setup
-                else "To create its tables, add --setup FILE.",
-            }
-            hint = hints.get(getattr(error.__cause__, "sqlstate", ""))
-            if hint is None or cell != USERS_CELL:
+            hint = HINTS.get(getattr(error.__cause__, "sqlstate", ""))
+            if hint is None or not is_own:
                 raise
             raise BenchError(f"{error}\n{hint}") from error
 
-    def _load(self, schema: Schema, queries: list[Query]) -> None:
-        if tables := dict.fromkeys(query.data for query in queries if query.data):
-            schema.require_disk(len(tables) * BYTES_PER_TABLE, "free some, or move TMPDIR")
-            schema.create()
-        for data in tables:
-            data.load(schema)
-        schema.vacuum()
-
-    def _set_up(self, schema: Schema) -> None:
-        arguments = ["--no-psqlrc", "--no-password", "--quiet", "--set=ON_ERROR_STOP=1"]
-        arguments += ["--command=SELECT setseed(0)", f"--file={self.args.setup.absolute()}"]
-        schema.run("psql", arguments, f"running {self.args.setup}")
-        # A dump, for one, names the schemas of its tables.
-        schema.vacuum(whole_database=schema.server.throwaway)
-
-    def prepare(self, server: Server, cells: list[QueryCell]) -> None:
-        queries = {
-            cell: self._query(server, cell) for cell in cells if not self.unfit(server, cell)
-        }
+    def _load(self, server: Server, cells: list[QueryCell]) -> None:
         # Two, or our pgbench_accounts would hide the one that the user's query means.
         ours, users = Schema(server), Schema(server)
-        if self.args.setup and USERS_CELL in queries:
-            self._set_up(users)
-        self._load(ours, list(queries.values()))
+        if self.setup and any(cell.workload == "user" for cell in cells):
+            files.set_up(users, self.setup)
+        if tables := [*dict.fromkeys(filter(None, (self._query(server, c).data for c in cells)))]:
+            size = sum(table.megabytes for table in tables) * MEGABYTE
+            require_disk(server, size, "free some, or move TMPDIR")
+            ours.create()
+        for table in tables:
+            table.load(ours)
+        ours.vacuum()
+        self._schemas |= {(server, c): users if c.workload == "user" else ours for c in cells}
 
-        for cell, query in queries.items():
-            schema = self._schemas[server, cell] = users if cell == USERS_CELL else ours
-            with self._explained(server, cell), server.connect() as connection:
-                prepared = Prepared(schema, connection, query, str(cell))
-                prepared.require_answer()
-                survey = Survey(prepared.outline, prepared.time(1)[0], prepared.pins())
-                self._surveys.setdefault(cell, {})[server] = survey
-                prepared.require_outline(self._first_survey(cell).outline)
+    def _look(self, server: Server, cell: QueryCell) -> None:
+        if cell.workload == "user":
+            say(f"Trying {self._own_queries[cell.variant][0]} on server {server.label}")
+        with self._explained(server, cell), server.connect() as connection:
+            query = self._query(server, cell)
+            prepared = Prepared(self._schemas[server, cell], connection, query, str(cell))
+            prepared.require_answer()
+            look = FirstLook(prepared.outline, prepared.time(1)[0], prepared.pins())
+            self._looks.setdefault(cell, {})[server] = look
+            prepared.require_outline(self._first_look(cell).outline)
 
-    def _first_survey(self, cell: QueryCell) -> Survey:
-        return next(iter(self._surveys[cell].values()))
+    def prepare(
+        self, servers: Sequence[Server], cells: list[QueryCell], seconds: float
+    ) -> Preparation:
+        executions = FEWEST_EXECUTIONS * len(servers) * max(1, len(self._own_queries))
+        self._timeout = f"{min(2**31 - 1, math.ceil(1000 * seconds / executions))}ms"
+
+        skipped = reasons(servers, cells, self._unfit)
+        fit = [cell for cell in cells if cell not in skipped]
+        for server in servers:
+            with server.explained("preparing"):
+                self._load(server, fit)
+            for cell in fit:
+                self._look(server, cell)
+        turns = {cell: self._turns(cell) for cell in fit if cell.workload != "hot-page"}
+        return Preparation(skipped, turns)
+
+    def _first_look(self, cell: QueryCell) -> FirstLook:
+        return next(iter(self._looks[cell].values()))
 
     def _executions_in_round(self, cell: QueryCell) -> int:
-        ns = self._first_survey(cell).execution.ns
+        ns = max(1, self._first_look(cell).execution.ns)
         return round(max(1, ROUND_NS / ns, min(FEW_EXECUTIONS, LONG_ROUND_NS / ns)))
 
-    def turns(self, cell: QueryCell) -> int:
-        if cell.workload == "hot-page":
-            return 2
-        return min(MAX_TURNS, 2 * max(1, self._executions_in_round(cell) // 2))
-
-    def alternates(self, cell: QueryCell) -> bool:
-        # A turn can be a single execution, which is up to 30% quicker straight after itself.
-        return cell.workload != "hot-page"
+    def _turns(self, cell: QueryCell) -> int:
+        return min(MAX_TURNS, self._executions_in_round(cell)) if self._purpose.comparing else 1
 
     def _prepared(self, session: Session, cell: QueryCell) -> Prepared:
         prepared: Prepared | None = session.state.get(cell)
         if prepared is None:
-            server, first = session.server, self._first_survey(cell)
-            query = self._query(server, cell)
+            server, first = session.server, self._first_look(cell)
+            # The first look has shown that it ends. Under a profiler it may take far longer.
+            query = replace(self._query(server, cell), timeout=None)
             prepared = Prepared(self._schemas[server, cell], session.connection, query, str(cell))
             prepared.require_outline(first.outline)
             prepared.touch_pool(first.execution.buffer_reads)
@@ -273,12 +280,12 @@ class Queries(Experiment[QueryCell]):
         return prepared
 
     def _facts(self, server: Server, cell: QueryCell, execution: Execution) -> dict[str, float]:
-        rows = self._first_survey(cell).execution.rows
-        if cell != USERS_CELL and execution.rows != rows:
+        rows = self._first_look(cell).execution.rows
+        if cell.workload != "user" and execution.rows != rows:
             raise BenchError(
                 f"{cell} on server {server.label} gave {execution.rows} rows, not {rows}"
             )
-        return execution._asdict() | dict(self._surveys[cell][server].pins) | {"pin_ns": math.nan}
+        return execution._asdict() | dict(self._looks[cell][server].pins) | {"pin_ns": math.nan}
 
     def measure(self, session: Session, cell: QueryCell, seed: int) -> Turn:
         server = session.server
@@ -286,20 +293,17 @@ class Queries(Experiment[QueryCell]):
             prepared = self._prepared(session, cell)
             if cell.workload == "hot-page":
                 query, schema = workloads.HOT_PAGE, self._schemas[server, cell]
-                load = pgbench.Load(query.sql, cell.clients, self._duration, query.settings)
+                load = pgbench.Load(query.sql, cell.clients, self.duration, query.settings)
                 done = pgbench.run(schema, session.connection, load, seed, f"running {cell}")
                 facts = self._facts(server, cell, prepared.time(1)[0])
                 return Turn([done.ns_per_transaction], done.transactions, facts)
 
-            share = self._executions_in_round(cell) // (self.turns(cell) if self.comparing else 1)
-            count = min(MAX_EXECUTIONS, max(1, share) * session.effort)
+            share = self._executions_in_round(cell) // self._turns(cell)
+            count = min(MAX_EXECUTIONS, share * session.effort)
             executions = prepared.time(count)
             facts = self._facts(server, cell, executions[-1])
             # In each round, so that it meets the noise that the query meets; but not in a
             # comparison, where it would come between the turns of a pair.
-            if not self.comparing:
+            if not (self._purpose.comparing or self._purpose.profiling):
                 facts["pin_ns"] = prepared.pin_ns(facts["pins_held"])
             return Turn([execution.ns for execution in executions], count, facts)
-
-
-EXPERIMENT = Queries

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pin_bench.servers.base import Connection
 
 NAME = "pin_bench"
-MAX_EXECUTIONS = 100_000  # as in src/timing.h
+MAX_EXECUTIONS = 100_000  # as in the extension
 
 MEDIANS = """
     SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY ns),
@@ -42,9 +42,14 @@ class Prepared:
         self._query = query
         self._what = f"{what} on server {schema.server.label}"
 
+        if query.timeout is not None:
+            connection.execute("SELECT set_config('statement_timeout', %s, false)", [query.timeout])
         # Binary results need the extended protocol, which refuses a second statement.
         connection.execute(f"PREPARE {NAME} AS {query.sql}", binary=True)
         nodes = self._warm_up()
+        if query.timeout is not None:
+            # Counting its pins makes an execution slower.
+            connection.execute("RESET statement_timeout")
         if query.plan is not None:
             plans.require(nodes, query.plan, self._what)
         self.outline = plans.outline(nodes)

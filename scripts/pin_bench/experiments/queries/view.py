@@ -93,7 +93,7 @@ def _backward_findings(table: pd.DataFrame) -> list[str]:
     return [f"A backward scan has {more} buffer hits than a forward one: {', '.join(counts)}."]
 
 
-def _hot_page_findings(table: pd.DataFrame) -> list[str]:
+def _hot_page_findings(results: Results, table: pd.DataFrame) -> list[str]:
     if table.empty:
         return []
     most = table["clients"].max()
@@ -101,15 +101,22 @@ def _hot_page_findings(table: pd.DataFrame) -> list[str]:
         f"{_with_interval(row, TPS, 'thousand tps', 1000)} with " + row["variant"].replace("-", " ")
         for row in table[table["clients"] == most].to_dict("records")
     ]
-    return [f"On one hot page, {text.counted(int(most), 'client')} got {' and '.join(rates)}."]
+    finding = f"On one hot page, {text.counted(int(most), 'client')} got {' and '.join(rates)}."
+    on, off = ({"variant": f"checksums-{state}", "clients": most} for state in ("on", "off"))
+    if ratio := results.contrast(on, off):
+        finding += f" Side by side, checksums took {text.with_interval(*ratio, 'times')} as long."
+    return [finding]
 
 
-def _findings(single: pd.DataFrame, hot: pd.DataFrame) -> list[str]:
+def _findings(results: Results, single: pd.DataFrame, hot: pd.DataFrame) -> list[str]:
     users = single["workload"] == "user"
-    findings = [_pinning_finding("Your query", row) for row in single[users].to_dict("records")]
+    findings = [
+        _pinning_finding(f"Your query {row['variant']}".replace("query query", "query"), row)
+        for row in single[users].to_dict("records")
+    ]
     for row in single[~users].nlargest(1, "estimated_pin_share").to_dict("records"):
         findings.append(_pinning_finding(row["variant"], row))
-    return findings + _backward_findings(single) + _hot_page_findings(hot)
+    return findings + _backward_findings(single) + _hot_page_findings(results, hot)
 
 
 def _pinning_plot(results: Results, table: pd.DataFrame) -> Figure:
@@ -150,7 +157,7 @@ def page(results: Results) -> Page:
     is_hot = table["workload"] == "hot-page"
     single, hot = table[~is_hot], table[is_hot]
 
-    result = Page("pin_bench queries", _findings(single, hot))
+    result = Page("pin_bench queries", _findings(results, single, hot))
     parts = []
     if len(single):
         parts.append(_single_client_text(single))

@@ -22,7 +22,9 @@ VARIANTS = {
     ),
     "point-lookup": ("primary-key",),
     "hot-page": ("checksums-on", "checksums-off"),
+    "index-probes": ("random-probes",),
 }
+SINGLE_CLIENT = ("backward-scan", "many-pins", "point-lookup")
 
 IN_LIST = (1, 500, 1000, 1500, 2000, 3000)
 LINKS = 100_000
@@ -34,6 +36,11 @@ MERGED_ROWS = 20_000
 JOIN_PROBES = 6000
 BITMAP_ROWS = 1000
 
+# Too many pages for the CPU's caches.
+PROBES = 100_000
+PROBED_ROWS = 5_000_000
+PROBE_STEP = 3_090_169  # a prime near the golden section, so that probes fall far apart
+
 SERIAL = {"max_parallel_workers_per_gather": "0", "jit": "off"}
 SCANS = ("seqscan", "indexscan", "bitmapscan")
 
@@ -41,6 +48,8 @@ SCANS = ("seqscan", "indexscan", "bitmapscan")
 @dataclass(frozen=True)
 class Accounts:
     """pgbench's tables at scale 1, with an index in which all rows have one key."""
+
+    megabytes = 40
 
     def load(self, schema: Schema) -> None:
         pgbench.create_tables(schema, 1)
@@ -51,6 +60,8 @@ class Accounts:
 @dataclass(frozen=True)
 class Links:
     """Rows as wide as pgbench's, each naming another, stored in shuffled order."""
+
+    megabytes = 40  # at most, with any number of partitions
 
     partitions: int = 0
 
@@ -76,6 +87,21 @@ class Links:
             connection.execute(f"CREATE UNIQUE INDEX ON {name} (id)")
 
 
+@dataclass(frozen=True)
+class Probed:
+    """A large table of rows as wide as pgbench's."""
+
+    megabytes = 750
+
+    def load(self, schema: Schema) -> None:
+        with schema.connect() as connection:
+            connection.execute(
+                "CREATE UNLOGGED TABLE probed (id, digit, filler) AS "
+                f"SELECT id, id % 10, ''::char(88) FROM generate_series(1, {PROBED_ROWS}) id"
+            )
+            connection.execute("CREATE UNIQUE INDEX ON probed (id)")
+
+
 def follow(link: int, steps: int = 1) -> int:
     for _ in range(steps):
         link = link * LINK_STEP % LINKS + 1
@@ -88,11 +114,12 @@ class Query:
 
     sql: str
     settings: Mapping[str, str] = field(default_factory=dict)
-    data: Accounts | Links | None = None
+    data: Accounts | Links | Probed | None = None
     plan: Mapping[str, int] | None = None  # how many nodes of each kind
     answer: Callable[[], Sequence[tuple[Any, ...]]] | None = None
     evicted: str | None = None  # a table to put out of shared buffers before each execution
     since: int = 0  # the first major version on which it shows what it is meant to
+    timeout: str | None = None  # for its first execution
 
 
 def _only(scan: str, *also_off: str) -> dict[str, str]:
@@ -168,7 +195,16 @@ HOT_PAGE = Query(
     {"Aggregate": 1, "Index Only Scan": 1},
     lambda: [(0,)],
 )
+RANDOM_PROBES = Query(
+    f"SELECT sum(digit) FROM generate_series(1::bigint, {PROBES}) n "
+    f"JOIN probed ON id = n * {PROBE_STEP} % {PROBED_ROWS} + 1",
+    _only("indexscan", "hashjoin", "mergejoin", "memoize", "material"),
+    Probed(),
+    {"Aggregate": 1, "Nested Loop": 1, "Function Scan": 1, "Index Scan": 1},
+    lambda: [(sum((n * PROBE_STEP % PROBED_ROWS + 1) % 10 for n in range(1, PROBES + 1)),)],
+)
 FIXED = {
+    "random-probes": RANDOM_PROBES,
     **{variant: _backward_scan(variant) for variant in VARIANTS["backward-scan"]},
     **dict.fromkeys(VARIANTS["hot-page"], HOT_PAGE),
     "primary-key": POINT_LOOKUP,

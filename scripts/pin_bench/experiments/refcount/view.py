@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
+from pin_bench.experiments.pins import FEW_PINS, PATTERNS, SHAPES
 from pin_bench.experiments.refcount.experiment import DEFAULT_KEY_STRIDE, KEYS
-from pin_bench.experiments.sweep.experiment import FEW_PINS, PATTERNS, SHAPES
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
 from pin_bench.patching import designs
@@ -29,7 +29,7 @@ def _designs(results: Results) -> list[str]:
 def _panels(results: Results) -> Panels:
     """Each kind of run that was measured, under its title."""
     groups = dict(iter(results.table.groupby(KIND)))
-    strided = f"stride {results.run['work'].get('stride', DEFAULT_KEY_STRIDE)}"
+    strided = f"stride {results.run.parameters.get('stride', DEFAULT_KEY_STRIDE)}"
     return [
         (f"{strided if keys == 'strided' else keys} keys, {pattern}, {shape}", groups[kind])
         for shape in SHAPES
@@ -71,7 +71,7 @@ def _curves(
 
 
 def _layout_plot(results: Results) -> Figure:
-    places = pd.DataFrame(results.run["notes"]["layout"], columns=["key", "home", "slot", "slots"])
+    places = pd.DataFrame(results.run.details["layout"], columns=["key", "home", "slot", "slots"])
     slots = int(places["slots"].iloc[0])
     moves = (places["slot"] - places["home"]) % slots
     title = (

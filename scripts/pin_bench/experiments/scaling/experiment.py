@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
-import argparse
-import os
-from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from pin_bench.cli.options import choice, integer, list_of, seconds
 from pin_bench.console import say
 from pin_bench.errors import BenchError
 from pin_bench.experiments.scaling import scan
 from pin_bench.measure import pgbench, plans
-from pin_bench.measure.experiment import Experiment, Turn, describe
-from pin_bench.measure.schema import MEGABYTE, Schema
+from pin_bench.measure.experiment import (
+    Experiment,
+    Plan,
+    Preparation,
+    Purpose,
+    Turn,
+    describe,
+    reasons,
+)
+from pin_bench.measure.schema import Schema
+from pin_bench.servers.disk import MEGABYTE, require_disk
+from pin_bench.servers.machine import cpu_count
+from pin_bench.values import (
+    SECONDS,
+    Kind,
+    choice,
+    integer,
+    list_of,
+    option,
+)
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Connection, Server, Session
@@ -24,22 +39,12 @@ WORKLOADS = ("reads", "writes", "parallel-scan")
 SIZES = ("fits", "exceeds")
 COMMITS = {"sync": "on", "async": "off"}
 
-DEFAULT_SECONDS = 160
-BRIEF_SECONDS = 60  # under this time limit, the default cells are fewer and the scales smaller
-USUAL_SCALES, BRIEF_SCALES = "4,16", "1,3"
-ROUNDS_WANTED = 8
-LOAD_SHARE = 0.7  # of a round; restarts, warm-ups and checks take the rest
-MIN_DURATION = 0.1
+ROUNDS_WANTED = 5
+TURN_OVERHEAD_SECONDS = 0.2  # to start pgbench, and check its work
 
+SCALES = list_of(integer(1, 20_000))
 POOL_MB_PER_SCALE = 32  # about twice the data that is meant to fit
 FITS_UNDER, EXCEEDS_OVER = 0.9, 1.25  # of shared_buffers
-
-# The logical replication launcher takes a slot, so a server's default of 8 leaves 7.
-FREE_WORKERS = """
-    SELECT least(current_setting('max_parallel_workers')::int,
-        greatest(0, current_setting('max_worker_processes')::int
-            - least(1, current_setting('max_logical_replication_workers')::int)))
-"""
 
 # A sequential scan of a large table keeps to a ring, and caches a little more of it each time.
 WARM_ACCOUNTS = "SELECT count(abalance) FROM pgbench_accounts WHERE aid <= {}"
@@ -64,146 +69,131 @@ class ScalingCell(NamedTuple):
         return "wide" if self.workload == "parallel-scan" else self.variant.partition("-")[0]
 
 
-def _scales(text: str) -> dict[str, int]:
-    scales = sorted(list_of(integer(1, 20_000))(text))
+def _two_scales(text: str) -> list[int]:
+    scales = sorted(SCALES(text))
     if len(scales) != len(SIZES):
-        raise argparse.ArgumentTypeError(f"{text!r} is not two different scales, such as 300,1000")
-    return dict(zip(SIZES, scales, strict=True))
+        raise BenchError(f"{text!r} is not two different scales, such as 300,1000")
+    return scales
 
 
+@dataclass(kw_only=True)
 class Scaling(Experiment[ScalingCell]):
     """Reads, writes and parallel scans by the number of backends, and what they wait for."""
 
     cell_type = ScalingCell
     table_file = "scaling.csv"
     single_cpu = False
+    brief: ClassVar = {
+        "workloads": ["reads"],
+        "clients": pgbench.default_clients(brief=True),
+        "scales": [1, 3],
+    }
 
-    def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
-        super().__init__(args, comparing)
-        time_limit = getattr(args, "time_limit", None)
-        self._brief = self.time_limit_is_under(BRIEF_SECONDS)
-        self._scales = args.scales or _scales(BRIEF_SCALES if self._brief else USUAL_SCALES)
-        self._rows: int = args.rows
-        self._duration = args.duration or self._fitting_duration(time_limit)
-        self._schemas: dict[tuple[Server, str], Schema] = {}
-        self._max_workers: dict[Server, int] = {}
-        # Sightings, by server, then cell, then wait event.
-        self.notes["waits"] = {}
-        self.work = {"scales": ",".join(map(str, self._scales.values())), "rows": self._rows}
-        self.work |= pgbench.work(self._duration)
+    workloads: list[str] | None = option(list_of(choice(WORKLOADS)), ", ".join(WORKLOADS))
+    filters: list[str] | None = option(list_of(choice(scan.FILTERS)), ", ".join(scan.FILTERS))
+    clients: list[int] | None = option(
+        list_of(integer(1, pgbench.MAX_CLIENTS)), "default: 1 to four times the cores"
+    )
+    workers: list[int] | None = option(
+        list_of(integer(0, scan.MAX_WORKERS)), "of a scan (default: 0 to the number of cores)"
+    )
+    selectivity: list[int] | None = option(
+        list_of(integer(1, 100)), "percent of the rows that a scan keeps (default: 10)"
+    )
+    scales: Sequence[int] = option(
+        Kind(_two_scales, "FITS,EXCEEDS", SCALES.write),
+        "pgbench scales that do and do not fit shared buffers (default: 4,16)",
+        (4, 16),
+    )
+    rows: int = option(integer(1000, 2**31 - 1), "of 1 kB each, to scan (default: 100k)", 100_000)
+    duration: float = option(
+        SECONDS, f"of one pgbench run (default: {pgbench.DEFAULT_SECONDS})", pgbench.DEFAULT_SECONDS
+    )
 
-    @classmethod
-    def add_options(cls, parser: argparse.ArgumentParser) -> None:
-        add = parser.add_argument_group("what to measure").add_argument
-        for option, names in ("--workloads", WORKLOADS), ("--filters", tuple(scan.FILTERS)):
-            add(option, type=list_of(choice(names)), metavar="NAME,...", help=", ".join(names))
-        for option, low, high, text in (
-            ("--clients", 1, pgbench.MAX_CLIENTS, "default: 1 to four times the cores"),
-            ("--workers", 0, scan.MAX_WORKERS, "of a scan (default: 0 to the number of cores)"),
-            ("--selectivity", 1, 100, "percent of the rows that a scan keeps (default: 1,10,25)"),
-        ):
-            add(option, type=list_of(integer(low, high)), metavar="N,...", help=text)
-        add(
-            "--scales",
-            type=_scales,
-            metavar="FITS,EXCEEDS",
-            help=f"pgbench scales that do and do not fit shared buffers (default: {USUAL_SCALES})",
-        )
-        add(
-            "--rows",
-            type=integer(1000, 2**31 - 1),
-            default=100_000,
-            metavar="N",
-            help="of 1 kB each, to scan (default: 100k)",
-        )
-        add(
-            "--duration",
-            type=seconds,
-            metavar="SECONDS",
-            help=f"of one pgbench run (default: so that {ROUNDS_WANTED} rounds fit the time limit)",
-        )
+    _schemas: dict[tuple[Server, str], Schema] = field(default_factory=dict, init=False, repr=False)
 
-    def cells(self) -> list[ScalingCell]:
-        args = self.args
-        brief = self.comparing or self._brief
-        clients = sorted(args.clients or pgbench.default_clients(brief))
-        some_workers = [0, *(2**n for n in range(min(8, os.cpu_count() or 1).bit_length()))]
-        workers = sorted(args.workers or ([0, some_workers[-1]] if brief else some_workers))
-        percents = args.selectivity or ([10] if brief else [1, 10, 25])
-        written = SIZES[:1] if self._brief and not args.workloads else SIZES
-
+    def _cells(self, comparing: bool) -> list[ScalingCell]:
+        clients = sorted(self.clients or pgbench.default_clients(brief=comparing))
+        some_workers = [0, *(2**n for n in range(min(8, cpu_count()).bit_length()))]
+        workers = sorted(self.workers or ([0, some_workers[-1]] if comparing else some_workers))
+        scans = product(self.filters or scan.FILTERS, self.selectivity or [10])
         grids = {
             "reads": (SIZES, clients, [0]),
-            "writes": (map("-".join, product(written, COMMITS)), clients, [0]),
-            "parallel-scan": (
-                (
-                    f"{name}-{percent}"
-                    for name in args.filters or scan.FILTERS
-                    for percent in percents
-                ),
-                [1],
-                workers,
-            ),
+            "writes": (map("-".join, product(SIZES, COMMITS)), clients, [0]),
+            "parallel-scan": ((f"{name}-{percent}" for name, percent in scans), [1], workers),
         }
-        names = args.workloads or WORKLOADS
+        names = self.workloads or WORKLOADS
         return [ScalingCell(name, *point) for name in names for point in product(*grids[name])]
 
-    def default_seconds(self) -> float:
-        return min(DEFAULT_SECONDS, 20 + 6 * len(self.cells()))
-
-    def _fitting_duration(self, time_limit: float | None) -> float:
-        turns = ROUNDS_WANTED * len(self.cells()) * (2 * self.paired_turns if self.comparing else 1)
-        limit = time_limit or self.default_seconds()
-        return max(MIN_DURATION, round(LOAD_SHARE * limit / turns, 2))
-
-    def settings(self, cell: ScalingCell) -> Mapping[str, str]:
-        """They differ by workload, so each has a cluster, and a pool, to itself."""
-        cells = self.cells()
-        common = pgbench.connection_settings(max(other.clients for other in cells))
-        common["shared_buffers"] = f"{POOL_MB_PER_SCALE * self._scales['fits']}MB"
-        if cell.workload == "writes":
+    def plan(self, purpose: Purpose) -> Plan[ScalingCell]:
+        cells = self._cells(purpose.comparing)
+        common = pgbench.connection_settings(max(cell.clients for cell in cells))
+        common["shared_buffers"] = f"{POOL_MB_PER_SCALE * self.scales[0]}MB"
+        slots = str(max(cell.workers for cell in cells) + 1)  # see Server.free_worker_slots
+        # They differ by workload, so each has a cluster, and a pool, to itself.
+        own = {
+            "reads": {},
             # Without fsync a synchronous commit would wait for nothing. A restart is a
             # checkpoint, so a round's first cells would write most of the page images.
-            return common | {"fsync": "on", "full_page_writes": "off"}
-        if cell.workload == "parallel-scan":
-            slots = str(max(other.workers for other in cells) + 1)  # see FREE_WORKERS
-            return common | {"max_worker_processes": slots, "max_parallel_workers": slots}
-        return common
+            "writes": {"fsync": "on", "full_page_writes": "off"},
+            "parallel-scan": {"max_worker_processes": slots, "max_parallel_workers": slots},
+        }
+        turns = ROUNDS_WANTED * len(cells) * purpose.servers
+        return Plan(
+            cells,
+            seconds=round(20 + turns * (self.duration + TURN_OVERHEAD_SECONDS)),
+            parameters={
+                "scales": SCALES.write(self.scales),
+                "rows": self.rows,
+                **pgbench.parameters(self.duration),
+            },
+            settings=lambda cell: common | own[cell.workload],
+            # Cells that run on one set of tables follow each other, and share its warm-up.
+            block=lambda cell: (cell.workload, cell.data),
+            backend=lambda cell: None,
+            turns=1,
+        )
+
+    def _scale(self, data: str) -> int:
+        return self.scales[SIZES.index(data)]
 
     def _bytes(self, data: str) -> int:
         if data == "wide":
-            return self._rows * scan.BYTES_PER_ROW
-        return int(self._scales[data] * pgbench.BYTES_PER_SCALE)
+            return self.rows * scan.BYTES_PER_ROW
+        return self._scale(data) * pgbench.BYTES_PER_SCALE
 
-    def unfit(self, server: Server, cell: ScalingCell) -> str | None:
+    def _unfit(self, server: Server, cell: ScalingCell) -> str | None:
         fill = self._bytes(cell.data) / (server.info["shared_buffers"] * 8192)
         if cell.data == "fits" and fill > FITS_UNDER:
             return "the data does not fit shared_buffers; lower the first of --scales"
         if cell.data == "exceeds" and fill < EXCEEDS_OVER:
             return "the data does not exceed shared_buffers; raise the second of --scales"
-        if cell.workers > self._max_workers[server]:
+        parallel = int(server.info["settings"]["max_parallel_workers"])
+        if cell.workers > min(parallel, server.free_worker_slots):
             return "more workers than max_parallel_workers or max_worker_processes"
         return pgbench.unfit(server, cell.clients)
 
-    def prepare(self, server: Server, cells: list[ScalingCell]) -> None:
-        with server.connect() as connection:
-            ((self._max_workers[server],),) = connection.execute(FREE_WORKERS)
-        wanted = dict.fromkeys(cell.data for cell in cells if not self.unfit(server, cell))
-        if size := sum(map(self._bytes, wanted)):
-            Schema(server).require_disk(size, "lower --scales or --rows, or move TMPDIR")
-            say(f"Loading {size // MEGABYTE:,} MB into server {server.label}")
-
+    def _load_tables(self, server: Server, wanted: list[str]) -> None:
+        size = sum(map(self._bytes, wanted))
+        require_disk(server, size, "lower --scales or --rows, or move TMPDIR")
+        say(f"Loading {size // MEGABYTE:,} MB into server {server.label}")
         for data in wanted:
             schema = self._schemas[server, data] = Schema(server)
             if data == "wide":
-                scan.create_table(schema, self._rows)
+                scan.create_table(schema, self.rows)
             else:
-                pgbench.create_tables(schema, self._scales[data])
+                pgbench.create_tables(schema, self._scale(data))
             schema.vacuum()
 
-    def backend_key(self, cell: ScalingCell) -> Hashable:
-        # Cells that run on one set of tables follow each other, and share its warm-up.
-        return cell.data
+    def prepare(
+        self, servers: Sequence[Server], cells: list[ScalingCell], seconds: float
+    ) -> Preparation:
+        skipped = reasons(servers, cells, self._unfit)
+        wanted = list(dict.fromkeys(cell.data for cell in cells if cell not in skipped))
+        for server in servers if wanted else ():
+            with server.explained("preparing"):
+                self._load_tables(server, wanted)
+        return Preparation(skipped)
 
     def _warm_up(self, schema: Schema, cell: ScalingCell, what: str) -> None:
         """After a restart, fill shared buffers with as much of the data as they hold."""
@@ -222,7 +212,7 @@ class Scaling(Experiment[ScalingCell]):
         self, server: Server, connection: Connection, cell: ScalingCell, what: str
     ) -> pgbench.Load:
         """Get the tables ready for a turn, and say what pgbench is to run."""
-        duration = self._duration
+        duration = self.duration
         warm = pgbench.warm_start(server, duration)
         first, _, second = cell.variant.partition("-")
         if cell.workload == "reads":
@@ -233,7 +223,7 @@ class Scaling(Experiment[ScalingCell]):
             commit = {"synchronous_commit": COMMITS[second]}
             return pgbench.Load("tpcb-like", cell.clients, duration, commit | warm)
         sql = scan.query(first, int(second))
-        scan.check(connection, sql, cell.workers, self._rows, int(second), what)
+        scan.check(connection, sql, cell.workers, self.rows, int(second), what)
         # No warm start: each scan's new workers would have to load the library too.
         return pgbench.Load(sql, 1, duration, scan.settings(cell.workers))
 
@@ -253,9 +243,4 @@ class Scaling(Experiment[ScalingCell]):
                 if written != done.transactions:
                     raise BenchError(f"{what} wrote {written} of {done.transactions} transactions")
 
-        by_cell = self.notes["waits"].setdefault(server.label, {})
-        by_cell.setdefault(describe(cell), Counter()).update(done.waits)
-        return Turn([done.ns_per_transaction], done.transactions)
-
-
-EXPERIMENT = Scaling
+        return Turn([done.ns_per_transaction], done.transactions, waits=done.waits)

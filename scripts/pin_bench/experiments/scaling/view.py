@@ -3,8 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pin_bench.experiments.scaling.experiment import WORKLOADS, ScalingCell
-from pin_bench.measure.experiment import describe
+from pin_bench.experiments.scaling.experiment import WORKLOADS
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
 from pin_bench.output.throughput import TPS, rate, rates_table, with_tps
@@ -29,21 +28,8 @@ NOT_QUEUED = {
 NOTABLE_SHARE = 0.01
 
 
-def waits(results: Results) -> pd.DataFrame:
-    """For each cell, the share of sightings of its backends that fell to each wait event."""
-    rows = []
-    for server, by_cell in results.run["notes"]["waits"].items():
-        for cell in map(ScalingCell._make, results.run["cells"]):
-            seen = by_cell.get(describe(cell), {})
-            rows += [
-                (server, *cell, event, count, count / sum(seen.values()))
-                for event, count in sorted(seen.items(), key=lambda item: -item[1])
-            ]
-    return pd.DataFrame(rows, columns=["server", *results.keys, "wait_event", "sightings", "share"])
-
-
 def full_table(results: Results) -> pd.DataFrame:
-    queued = waits(results).query("wait_event not in @NOT_QUEUED")
+    queued = results.waits.query("wait_event not in @NOT_QUEUED")
     chief = queued.drop_duplicates(["server", *results.keys]).drop(columns="sightings")
     chief = chief.rename(columns={"wait_event": "top_wait", "share": "top_wait_share"})
     return with_tps(results.table).merge(chief, how="left")
@@ -65,7 +51,7 @@ def _text(table: pd.DataFrame, workload: str) -> str:
     return rates_table(table[table["workload"] == workload], AXES[workload], heading)
 
 
-def _finding(workload: str, variant: str, points: pd.DataFrame) -> str:
+def _finding(results: Results, workload: str, variant: str, points: pd.DataFrame) -> str:
     axis = AXES[workload]
     first, best, last = points.iloc[0], points.iloc[int(points["tps"].argmax())], points.iloc[-1]
 
@@ -73,10 +59,12 @@ def _finding(workload: str, variant: str, points: pd.DataFrame) -> str:
         return text.counted(point[axis], axis.removesuffix("s"))
 
     low, high = rate(best["tps_low"]), rate(best["tps_high"])
-    interval = f" ({low} to {high})" if best["rounds"] > 1 else ""
+    telling = text.is_telling(best["tps_low"], best["tps_high"])
+    interval = f" ({low} to {high})" if telling else f" ({text.TOO_FEW})"
     finding = f"{workload}, {variant}: {rate(best['tps'])} a second{interval} at {at(best)}"
-    if best[axis] != first[axis]:
-        finding += f", {best['tps'] / first['tps']:.1f} times the rate at {first[axis]}"
+    cells = (point[results.keys].to_dict() for point in (first, best))
+    if best[axis] != first[axis] and (gain := results.contrast(*cells)):
+        finding += f", {text.with_interval(*gain, 'times')} the rate at {first[axis]}"
     if _top_wait(last) == "-":
         return f"{finding}. At {at(last)}, backends were hardly seen to queue."
     return f"{finding}. At {at(last)}, backends queue most on {_top_wait(last)}."
@@ -130,10 +118,10 @@ def _waits_plot(results: Results, table: pd.DataFrame) -> Figure:
 def page(results: Results) -> Page:
     table = full_table(results)
     present = [name for name in WORKLOADS if name in set(table["workload"])]
-    pool = results.servers[0]["shared_buffers"] // 128
+    pool = results.servers[0].shared_buffers // 128
     sizes = f"'fits' and 'exceeds' refer to shared_buffers, which is {pool:,} MB."
 
-    result = Page("pin_bench scaling", tables={"waits.csv": waits(results)})
+    result = Page("pin_bench scaling", tables={"waits.csv": results.waits})
     result.text = "\n\n".join(_text(table, name) for name in present)
     if present != ["parallel-scan"]:
         result.text += f"\n\n{text.wrap(sizes)}"
@@ -143,7 +131,9 @@ def page(results: Results) -> Page:
             # Its curves are many and alike: the one that gains most speaks for them.
             gains = {key: c["tps"].max() / c["tps"].iloc[0] for key, c in curves.items()}
             curves = {key: curves[key] for key in [max(gains, key=gains.__getitem__)]}
-        result.findings += [_finding(name, variant, points) for variant, points in curves.items()]
+        result.findings += [
+            _finding(results, name, variant, points) for variant, points in curves.items()
+        ]
         result.figures[name] = _throughput_plot(results, table, name)
     if len(result.tables["waits.csv"]):
         result.figures["waits"] = _waits_plot(results, result.tables["waits.csv"])
@@ -151,6 +141,4 @@ def page(results: Results) -> Page:
 
 
 def add_to_comparison(results: Results, page: Page) -> None:
-    # Saved folders that are compared have their own, under labels that are not this run's.
-    if results.run["paired"]:
-        page.tables["waits.csv"] = waits(results)
+    page.tables["waits.csv"] = results.waits

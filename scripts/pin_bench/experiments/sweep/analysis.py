@@ -1,15 +1,17 @@
 """What follows from a sweep's curves: differences between layers, and cliffs."""
 
+import math
 from collections.abc import Mapping
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import pandas as pd
 
+from pin_bench.experiments.pins import PAGE_ORDERS, POOLS
 from pin_bench.results import stats
 from pin_bench.results.tables import Results
 
-CURVE = ["pins", "pattern", "shape"]
+CURVE = ["pins", "pattern", "shape", "page_order", "pool"]
 PARTS = ("empty", "mapping", "resowner", "refcount")
 
 CLIFF_RISE = 1.15
@@ -29,7 +31,17 @@ class Cliff(NamedTuple):
 
 
 def uses_resowner(results: Results) -> bool:
-    return results.servers[0]["pins_use_resowner"] is not False
+    return results.servers[0].pins_use_resowner is not False
+
+
+def by_case(results: Results) -> dict[tuple[str, str], Results]:
+    """The run, for each page order and pool by itself. The best case comes first."""
+    cases = dict(iter(results.samples.groupby(["page_order", "pool"])))
+    return {
+        case: Results(results.run, cases[case], results.folder)
+        for case in sorted(product(PAGE_ORDERS, POOLS), key=lambda case: case[1] != "fresh")
+        if case in cases
+    }
 
 
 def _of_curve(rows: pd.DataFrame, layer: str, pattern: str, shape: str) -> pd.DataFrame:
@@ -48,7 +60,13 @@ def combination(results: Results, weights: Mapping[str, int]) -> pd.DataFrame:
     times = times.reindex(columns=list(weights)).dropna()
     sums = times.mul(pd.Series(weights)).sum(axis="columns").reset_index(name="sum")
     rows = [(*key, *stats.estimate(rounds)) for key, rounds in sums.groupby(names)["sum"]]
-    return pd.DataFrame(rows, columns=[*names, "ns_per_op", "ns_low", "ns_high"])
+    table = pd.DataFrame(rows, columns=[*names, "ns_per_op", "ns_low", "ns_high"])
+
+    # With too few rounds to trim a disturbed one, a part can come out above the whole.
+    read = results.table[results.table["layer"] == "read"].set_index(names)["ns_per_op"]
+    whole = read.reindex(pd.MultiIndex.from_frame(table[names])).to_numpy()
+    table.loc[table["ns_per_op"] > whole, ["ns_per_op", "ns_low", "ns_high"]] = math.nan
+    return table
 
 
 def without_resowner(results: Results) -> pd.DataFrame:
@@ -58,7 +76,9 @@ def without_resowner(results: Results) -> pd.DataFrame:
 
 def breakdown(results: Results) -> pd.DataFrame:
     """Parts that add up to `read`. Each layer includes the loop, which is counted once."""
-    layers = [part for part in PARTS[1:] if part != "resowner" or uses_resowner(results)]
+    server = results.servers[0]
+    bypassed = {"resowner": server.pins_use_resowner, "mapping": server.pins_lock_mapping}
+    layers = [part for part in PARTS[1:] if bypassed.get(part) is not False]
     parts = {"empty": {"empty": 1}} | {layer: {layer: 1, "empty": -1} for layer in layers}
     parts["remainder"] = {"read": 1, **dict.fromkeys(layers, -1), "empty": len(layers) - 1}
     tables = {part: combination(results, weights) for part, weights in parts.items()}

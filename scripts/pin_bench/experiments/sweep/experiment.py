@@ -2,51 +2,54 @@
 
 from __future__ import annotations
 
-import argparse
-import math
-from collections.abc import Hashable, Mapping
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from pin_bench.cli.options import choice, integer, list_of
-from pin_bench.errors import BenchError
-from pin_bench.measure.experiment import Experiment, Turn
+from pin_bench.experiments.pins import (
+    AGING_REFUSED,
+    FEW_PINS,
+    LAYERS,
+    MAX_PAGES,
+    MAX_PINS,
+    OPS,
+    PAGE_ORDER_HELP,
+    PAGE_ORDERS,
+    PATTERN_HELP,
+    PATTERNS,
+    POOLS,
+    RESERVED_BUFFERS,
+    SHAPES,
+    SPARE_PAGES,
+    buffers_that_fit,
+    fill_pool,
+    own_pool,
+    require_memory,
+    room_on,
+    take_turn,
+)
+from pin_bench.measure.experiment import Experiment, Plan, Preparation, Purpose, Turn
+from pin_bench.values import NAME, integer, list_of, names_option, option, page_count
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session
 
-PATTERNS = ("fifo", "lifo", "random")
-SHAPES = ("window", "batch")
-LAYERS = ("read", "resowner", "recent", "repin", "refcount", "mapping", "lock", "local", "empty")
-MAIN_LAYERS = LAYERS[:2]
+MAIN_LAYERS = ("read", "resowner")
+PART_LAYERS = ("recent", "repin", "refcount", "mapping", "lock", "local", "empty")
 
 # Dense where an array fills: the refcounts' at 8, the ResourceOwner's at 32 or 64.
 SWEEP_PINS = (1, 2, 4, 6, 7, 8, 9, 10, 12, 16, 17, 24, 31, 32, 33, 48, 64, 65, 100)
 SWEEP_PINS_LARGE = (200, 500, 1000, 2000, 5000, 10_000)
-FEW_PINS = (1, 8, 12, 32, 100, 1000, 10_000)
 
-# Under this time limit, the full grid would get too few rounds for useful intervals.
-BRIEF_SECONDS = 15
-BRIEF_PINS = (*FEW_PINS, 9, 33, 64, 65)
-
-# As in src/schedule.h.
-MAX_PINS = 1_000_000
-SPARE_PAGES = 4096
-
-POOLS = ("shared_buffers", "temp_buffers")
-OPS = 1024
-SAMPLES = 11
 MIN_POOL = 32_768  # buffers; one size for all ordinary runs, since it moves the figures
 
-QUERY = """
-    SELECT ns_per_op, ops, pages
-    FROM pin_bench_samples(
-        pins => %(pins)s, pattern => %(pattern)s, layer => %(layer)s, shape => %(shape)s,
-        pages => %(pages)s, relation => %(relation)s::regclass, background => %(background)s,
-        stride => %(stride)s, pressure => %(pressure)s, seed => %(seed)s, ops => %(ops)s,
-        samples => %(samples)s, keep => %(keep)s)
-"""
+# A default comparison has these too, since a patch can help the best case and harm a real one.
+AGED_PINS = (1, 100)
+AGED_PAGES = 120_000
+AGED_POOL = 131_072
+
+RELATION_PAGES = "SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::int"
 
 
 class PinCell(NamedTuple):
@@ -57,138 +60,136 @@ class PinCell(NamedTuple):
     background: int
     stride: int
     pressure: int
+    page_order: str = "sequential"
+    pool: str = "fresh"
 
 
+@dataclass(kw_only=True)
 class Sweep(Experiment[PinCell]):
     """The cost of a pin, from 1 to 10,000 held, and where the time goes."""
 
     cell_type = PinCell
-    fact_columns = ("pages",)
-    work_facts = ("pages",)
+    facts = ("pages",)
     axis = "pins"
-    # With two, one disturbed turn spoils a round; the median of four ignores it.
-    paired_turns = 4
     profiled_function = "timed_sample*"
+    brief: ClassVar = {"pins": [*FEW_PINS, 9, 33], "shapes": ["window"]}
 
-    def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
-        super().__init__(args, comparing)
-        # Buffers that a run may use on the smallest server, so that all do equal work.
-        self._spare = dict.fromkeys([*POOLS, "the relation"], math.inf)
-        usual = {"pages": None, "relation": None, "background": 0, "stride": 1, "pressure": 0}
-        self.work = {name: vars(args)[name] for name in usual if vars(args)[name] != usual[name]}
+    pins: list[int] | None = option(list_of(integer(1, MAX_PINS)), "pins held")
+    patterns: list[str] | None = names_option(PATTERNS, PATTERN_HELP)
+    layers: list[str] | None = names_option(LAYERS, "what an op calls")
+    shapes: list[str] | None = names_option(SHAPES, "how the pins are held")
+    page_orders: list[str] | None = names_option(PAGE_ORDERS, PAGE_ORDER_HELP)
+    pools: list[str] | None = names_option(POOLS, "the state of shared buffers")
+    pages: int | None = option(
+        page_count(MAX_PAGES),
+        f"the working set (default: pins + {SPARE_PAGES}, or {AGED_PAGES} in an aged pool)",
+    )
+    relation: str | None = option(NAME, "pin this table's or index's pages")
+    background: int = option(integer(0, MAX_PINS), "further pins, kept idle", 0)
+    stride: int = option(integer(1, 4096), "the gap between buffer numbers", 1)
+    pressure: int = option(integer(0, 2**20), "bytes of other memory to read before each pin", 0)
 
-    @classmethod
-    def add_options(cls, parser: argparse.ArgumentParser) -> None:
-        add = parser.add_argument_group("what to measure").add_argument
-        add("--pins", type=list_of(integer(1, MAX_PINS)), metavar="N,...", help="pins held")
-        for option, names in ("--patterns", PATTERNS), ("--layers", LAYERS), ("--shapes", SHAPES):
-            add(option, type=list_of(choice(names)), metavar="NAME,...", help=", ".join(names))
-        add(
-            "--pages",
-            type=integer(1, 4 * MAX_PINS),
-            metavar="N",
-            help=f"the working set (default: pins + {SPARE_PAGES})",
+    # Each cell's, sized for the smallest server so that all do equal work.
+    _working_sets: dict[PinCell, int] = field(default_factory=dict, init=False, repr=False)
+
+    def _cells(self, purpose: Purpose) -> list[PinCell]:
+        whole = not (purpose.comparing or purpose.profiling)
+        usual = SWEEP_PINS + SWEEP_PINS_LARGE if whole else [100] if purpose.profiling else FEW_PINS
+        counts = sorted(self.pins or usual)
+        patterns = self.patterns or (["fifo"] if purpose.profiling else [*PATTERNS])
+        shapes = self.shapes or ([*SHAPES] if whole else ["window"])
+        layers = self.layers or (MAIN_LAYERS if whole else ["read"])
+
+        grid = list(product(counts, patterns, layers, shapes))
+        if whole and not self.layers:
+            grid += product(self.pins or FEW_PINS, patterns[:1], PART_LAYERS, shapes[:1])
+        elif whole and self.pressure and "empty" not in layers:
+            grid += product(counts, patterns[:1], ["empty"], shapes[:1])
+
+        common = self.background, self.stride, self.pressure
+        cases = list(product(self.page_orders or ["sequential"], self.pools or ["fresh"]))
+        cells = [PinCell(*point, *common, *case) for case in cases for point in grid]
+        if purpose.comparing and purpose.throwaway and not purpose.profiling and not self.given():
+            cells += [
+                cells[0]._replace(pins=count, page_order="random", pool="aged")
+                for count in AGED_PINS
+            ]
+        return cells
+
+    def plan(self, purpose: Purpose) -> Plan[PinCell]:
+        cells = self._cells(purpose)
+        working_set = self.pages or max(cell.pins for cell in cells) + SPARE_PAGES
+        needed = (working_set + self.background) * self.stride
+        clusters = purpose.servers * len({cell.pool for cell in cells})
+        fitting = buffers_that_fit(clusters)
+        buffers = {
+            "fresh": max(MIN_POOL, min(2 * needed, fitting), needed + RESERVED_BUFFERS),
+            "aged": max(min(AGED_POOL, fitting), needed + RESERVED_BUFFERS),
+        }
+        if purpose.throwaway and "shared_buffers" not in purpose.settings and needed > MIN_POOL:
+            require_memory(needed + RESERVED_BUFFERS, clusters)
+
+        def settings(cell: PinCell) -> dict[str, str]:
+            return own_pool(buffers[cell.pool], cell.pool) | {
+                "temp_buffers": str(max(MIN_POOL, 2 * needed))
+            }
+
+        def warm_up(session: Session, own: Sequence[PinCell]) -> None:
+            if own[0].pool == "aged":
+                fill_pool(session, "aged")
+
+        changed = {"pages", "relation", "background", "stride", "pressure"}
+        return Plan(
+            cells,
+            seconds=min(50, max(20, 2 * len(cells))) if purpose.comparing else 21,
+            parameters={name: value for name, value in self.given().items() if name in changed},
+            settings=settings,
+            block=lambda cell: (cell.pattern, cell.shape, cell.page_order, cell.pool),
+            # A backend's refcount table never shrinks, so it serves one curve, from the low end.
+            backend=lambda cell: cell._replace(pins=0),
+            # With two, one disturbed turn spoils a round; the median of four ignores it.
+            turns=4,
+            warm_up=warm_up,
         )
-        add("--relation", metavar="NAME", help="pin this table's or index's pages")
-        for option, low, high, text in (
-            ("--background", 0, MAX_PINS, "further pins, kept idle"),
-            ("--stride", 1, 4096, "the gap between buffer numbers"),
-            ("--pressure", 0, 2**20, "bytes of other memory to read before each pin"),
-        ):
-            add(option, type=integer(low, high), default=low, metavar="N", help=text)
 
-    def cells(self) -> list[PinCell]:
-        args, comparing = self.args, self.comparing
-        brief = self.time_limit_is_under(BRIEF_SECONDS)
-        counts = BRIEF_PINS if brief else SWEEP_PINS + SWEEP_PINS_LARGE
-        pins = sorted(args.pins or (FEW_PINS if comparing else counts))
-        patterns = args.patterns or PATTERNS
-        shapes = args.shapes or (SHAPES[:1] if comparing or brief else SHAPES)
-        layers = args.layers or (LAYERS[:1] if comparing else MAIN_LAYERS)
+    def _limits(self, server: Server, cell: PinCell) -> dict[str, int]:
+        """The most pages that a cell may use on a server, by what sets that limit."""
+        if cell.layer == "local":
+            return {"half of temp_buffers": int(server.info["settings"]["temp_buffers"]) // 2}
+        if server.throwaway and (self.pages or cell.pool == "aged"):
+            return {"all of shared_buffers": room_on(server)}
+        return {"half of shared_buffers": server.info["shared_buffers"] // 2}
 
-        grid = list(product(pins, patterns, layers, shapes))
-        if args.pressure and args.layers and not comparing and "empty" not in layers:
-            grid += product(pins, patterns[:1], ["empty"], shapes[:1])
-        if not (args.layers or comparing):
-            few = pins if len(pins) <= len(FEW_PINS) or args.pins else FEW_PINS
-            grid += product(few, patterns[:1], LAYERS[len(MAIN_LAYERS) :], shapes[:1])
-        common = args.background, args.stride, args.pressure
-        return [PinCell._make(point + common) for point in grid]
+    def prepare(
+        self, servers: Sequence[Server], cells: list[PinCell], seconds: float
+    ) -> Preparation:
+        of_relation = []
+        for server in servers if self.relation else ():
+            with server.explained("preparing"), server.connect() as db:
+                ((size,),) = db.execute(RELATION_PAGES, [self.relation])
+                of_relation.append(("the pages of the relation", size))
 
-    def cell_to_profile(self) -> PinCell:
-        lists = self.args.pins, self.args.patterns, self.args.layers, self.args.shapes
-        if any(len(values or ()) > 1 for values in lists):
-            raise BenchError("profile runs one cell: give one count, pattern, layer and shape")
-        return self.cells()[0]._replace(pins=(self.args.pins or [100])[0])
+        skipped = {}
+        for cell in cells:
+            limits = [item for server in servers for item in self._limits(server, cell).items()]
+            limit, most = min(limits + of_relation, key=lambda item: item[1])
+            room = most // cell.stride - cell.background
+            usual = max(cell.pins + SPARE_PAGES, AGED_PAGES * (cell.pool == "aged"))
+            self._working_sets[cell] = self.pages or min(usual, room)
 
-    def default_seconds(self) -> float:
-        return min(50, max(20, 2 * len(self.cells()))) if self.comparing else 21
-
-    def _buffers(self, cell: PinCell, pages: int) -> int:
-        return (pages + cell.background) * cell.stride
-
-    @cached_property
-    def _pool(self) -> int:
-        cells = self.cells()
-        most = max(self._buffers(c, self.args.pages or c.pins + SPARE_PAGES) for c in cells)
-        return max(MIN_POOL, 2 * most)
-
-    def settings(self, cell: PinCell) -> Mapping[str, str]:
-        return dict.fromkeys(POOLS, str(self._pool))
-
-    def prepare(self, server: Server, cells: list[PinCell]) -> None:
-        spare = {pool: int(server.info["settings"][pool]) // 2 for pool in POOLS}
-        if self.args.relation:
-            size = "SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::int"
-            with server.connect() as db:
-                spare["the relation"] = db.execute(size, [self.args.relation]).fetchall()[0][0]
-        for name, pages in spare.items():
-            self._spare[name] = min(self._spare[name], pages)
-
-    def _room(self, cell: PinCell) -> tuple[str, int]:
-        """What limits the cell's working set, and the largest that fits."""
-        limit = min(POOLS[cell.layer == "local"], "the relation", key=self._spare.__getitem__)
-        return limit, int(self._spare[limit]) // cell.stride - cell.background
-
-    def unfit(self, server: Server, cell: PinCell) -> str | None:
-        limit, room = self._room(cell)
-        if self.args.pages and self.args.pages < cell.pins:
-            return "more pins than --pages"
-        if (self.args.pages or cell.pins) > room:
-            return f"needs more than {'half of' if limit in POOLS else 'the pages of'} {limit}"
-        if self.args.relation and cell.layer == "local":
-            return "--relation is not in temporary buffers"
-        return None
-
-    def warm_up(self, session: Session) -> None:
-        # A new server's first touch of its pool is the slowest part of a round.
-        if not self.args.relation:
-            session.connection.execute(
-                "SELECT pin_bench_samples(1, seed => %s, ops => 1, samples => 1, keep => true)",
-                [session.seed],
-            )
-
-    def backend_key(self, cell: PinCell) -> Hashable:
-        # A backend's refcount table never shrinks, so it serves one curve, from the low end.
-        return cell._replace(pins=0)
+            if self.pages and self.pages < cell.pins:
+                skipped[cell] = "more pins than --pages"
+            elif (self.pages or cell.pins) > room:
+                skipped[cell] = f"needs more than {limit}"
+            elif cell.pool == "aged" and not all(server.throwaway for server in servers):
+                skipped[cell] = AGING_REFUSED
+            elif cell.pool == "aged" and (self.relation or cell.layer == "local"):
+                skipped[cell] = "an aged pool has only shared scratch pages"
+            elif self.relation and cell.layer == "local":
+                skipped[cell] = "--relation is not in temporary buffers"
+        return Preparation(skipped)
 
     def measure(self, session: Session, cell: PinCell, seed: int) -> Turn:
-        pages = self.args.pages or min(cell.pins + SPARE_PAGES, self._room(cell)[1])
-
-        # Keep samples short when ops are slow, and few when a batch makes them long.
-        ops = max(32, OPS // (1 + cell.pressure // 8192))
-        long_samples = cell.shape == "batch" and cell.pins > OPS
-        samples = max(3, SAMPLES * OPS // cell.pins) if long_samples else SAMPLES
-
-        rows = session.connection.execute(
-            QUERY,
-            cell._asdict()
-            | {"pages": pages, "relation": self.args.relation}
-            # Making scratch pages takes longer than the samples do, so a round makes them once.
-            | {"keep": session.server.throwaway, "seed": session.seed}
-            | {"ops": ops, "samples": samples * session.effort},
-        ).fetchall()
-        return Turn([row[0] for row in rows], sum(row[1] for row in rows), {"pages": rows[0][2]})
-
-
-EXPERIMENT = Sweep
+        arguments = cell._asdict() | {"pages": self._working_sets[cell], "relation": self.relation}
+        # Keep samples short when ops are slow.
+        return take_turn(session, arguments, ops=max(32, OPS // (1 + cell.pressure // 8192)))

@@ -3,8 +3,9 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from pin_bench.experiments.pins import FEW_PINS
 from pin_bench.experiments.sweep import analysis
-from pin_bench.experiments.sweep.experiment import FEW_PINS, MAIN_LAYERS
+from pin_bench.experiments.sweep.experiment import MAIN_LAYERS
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
 from pin_bench.patching import designs
@@ -54,10 +55,10 @@ def _ratio_matrices(results: Results) -> str:
 
 def add_to_comparison(results: Results, page: Page) -> None:
     total, owner = (results.table[results.table["layer"] == layer] for layer in MAIN_LAYERS)
-    if total.empty or owner.empty:
+    if total.empty or owner.empty or len(analysis.by_case(results)) > 1:
         return
 
-    bypassing = [s["label"] for s in results.servers if s["pins_use_resowner"] is False]
+    bypassing = [s.label for s in results.servers if s.pins_use_resowner is False]
     rest = analysis.without_resowner(results)
     rest = rest[~rest["server"].isin(bypassing)].assign(subtracted=True)
     whole = total[total["server"].isin(bypassing)].assign(subtracted=False)[rest.columns]

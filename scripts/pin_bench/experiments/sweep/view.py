@@ -1,15 +1,17 @@
 """A sweep's table, findings and plots."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pin_bench.experiments.pins import FEW_PINS, LAYERS, PATTERNS, SHAPES, SPARE_PAGES, case_words
 from pin_bench.experiments.sweep import analysis
-from pin_bench.experiments.sweep.experiment import FEW_PINS, LAYERS, PATTERNS, SHAPES, SPARE_PAGES
 from pin_bench.experiments.sweep.series import add_to_comparison as add_to_comparison
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
-from pin_bench.results.tables import Results
+from pin_bench.results.tables import Results, select
 
 NS_LABEL = "ns for a pin and a release"
 SHAPE_TITLES = {
@@ -23,14 +25,14 @@ PART_LABELS = {
     "refcount": "refcount lookup",
     "remainder": "remainder, by subtraction: refcount insertion and deletion, buffer header, calls",
 }
-LAYER_COLOURS = dict(zip(LAYERS, [*plots.PALETTE[:8], "#bbbbbb"], strict=True))
+LAYER_COLOURS = dict(zip(LAYERS, [*plots.PALETTE[:8], "#bbbbbb", plots.PALETTE[8]], strict=True))
 BYPASS = (
     "This server's pins bypass the ResourceOwner, so its cost is no part of theirs: only the "
     "total is shown, and nothing is subtracted."
 )
 
 
-def _present(table: pd.DataFrame, column: str, order: tuple[str, ...]) -> list[str]:
+def _present(table: pd.DataFrame, column: str, order: Iterable[str]) -> list[str]:
     return [name for name in order if name in set(table[column])]
 
 
@@ -48,7 +50,7 @@ def _by_pattern(results: Results, table: pd.DataFrame, title: str) -> Figure:
     for axes, shape in zip(panels, shapes, strict=True):
         rows = table[table["shape"] == shape]
         for pattern in _present(rows, "pattern", PATTERNS):
-            colour = plots.colour(PATTERNS.index(pattern))
+            colour = plots.colour([*PATTERNS].index(pattern))
             plots.curve(axes, rows[rows["pattern"] == pattern], "pins", pattern, colour)
         axes.set_title(SHAPE_TITLES[shape])
         plots.count_axis(axes, list(table["pins"]), "pins held")
@@ -79,21 +81,15 @@ def _breakdown_plot(results: Results, parts: pd.DataFrame, pattern: str, shape: 
     figure, (axes,) = plots.new_figure(results, f"Where a pin's time goes ({pattern}, {shape})")
     heights = parts.pivot(index="pins", columns="part", values="ns_per_op")
     names = [f"{pins:,}" for pins in heights.index]
-    base = pd.Series(0.0, heights.index)
-    for part in _present(parts, "part", tuple(PART_LABELS)):
-        colour = LAYER_COLOURS.get(part, LAYER_COLOURS["read"])
-        bars = axes.bar(names, heights[part], 0.6, base, color=colour, label=PART_LABELS[part])
-        tall = heights[part] > 0.045 * heights.sum(axis="columns").max()
-        labels = [f"{ns:.0f}" if fits else "" for ns, fits in zip(heights[part], tall, strict=True)]
-        axes.bar_label(bars, labels, label_type="center", color="white", size=8)
-        base += heights[part]
-
-    plots.from_zero([axes], NS_LABEL)
+    labels = dict(PART_LABELS)
+    if "mapping" not in heights:
+        labels["remainder"] = labels["remainder"].replace(": ", ": page lookup, ")
+    colours = LAYER_COLOURS | {"remainder": LAYER_COLOURS["read"]}
+    plots.stacked_bars(axes, names, heights, labels, colours, NS_LABEL)
     rest = parts[parts["part"] == "remainder"].set_index("pins")
-    under = base - rest["ns_per_op"]
+    under = heights.sum(axis="columns") - rest["ns_per_op"]
     axes.vlines(names, under + rest["ns_low"], under + rest["ns_high"], color="black", linewidth=1)
     axes.set_xlabel("pins held")
-    axes.grid(axis="x", visible=False)
     plots.legend(figure)
     return figure
 
@@ -124,21 +120,36 @@ def _add_plots(results: Results, page: Page) -> None:
         _mark_cliffs(figure.axes[0], [cliff for cliff in cliffs if cliff.layer == "resowner"])
     if analysis.uses_resowner(results) and len(rest := analysis.without_resowner(results)):
         title = "A pin with the ResourceOwner subtracted"
-        page.figures["subtracted"] = _by_pattern(results, rest, title)
+        if len(known := rest.dropna(subset="ns_per_op")):
+            page.figures["subtracted"] = _by_pattern(results, known, title)
         page.tables["subtracted.csv"] = rest
+        if missing := int(rest["ns_per_op"].isna().sum()):
+            page.findings.append(
+                f"Too few rounds to subtract the ResourceOwner in {text.counted(missing, 'cell')}; "
+                "raise --rounds or --time-limit."
+            )
     if len(parts := analysis.breakdown(results)):
         page.tables["breakdown.csv"] = parts
         parts = parts[(parts["pattern"] == pattern) & (parts["shape"] == shape)]
-        negative = parts["pins"][parts["ns_per_op"] < 0]
+        negative = parts["pins"][~(parts["ns_per_op"] >= 0)]
         if len(negative):
             page.findings.append(
                 f"The breakdown plot leaves out {', '.join(map(str, sorted(set(negative))))} pins, "
-                "where a part came out below zero: the layers do not add up there."
+                "where a part came out below zero or above the whole. The layers do not add up "
+                "there, or there were too few rounds."
             )
         if len(parts := parts[~parts["pins"].isin(negative)]):
             page.figures["breakdown"] = _breakdown_plot(results, parts, pattern, shape)
     if set(table["layer"]) - {"read", "resowner"}:
         page.figures["layers"] = _layers_plot(results, pattern, shape)
+
+
+def _case_finding(lead: pd.DataFrame) -> str:
+    order, pool, pages = (lead[name].iloc[0] for name in ("page_order", "pool", "pages"))
+    case = f"{pages:,.0f} pages of {case_words(pool, order)}"
+    if (order, pool) != ("sequential", "fresh"):
+        return f"That is over {case}."
+    return f"That is the best case: {case}. `pin-bench pool` shows what a pin costs in a real pool."
 
 
 def _findings(results: Results) -> list[str]:
@@ -152,16 +163,16 @@ def _findings(results: Results) -> list[str]:
 
     what = "A pin and its release cost" if layer == "read" else f"Layer {layer} costs"
     finding = f"{what} {cost(few)}"
-    if many != few:
-        growth = lead["ns_per_op"][many] / lead["ns_per_op"][few]
-        finding += f" and {cost(many)}, {growth:.2f} times as much"
-    findings = [f"{finding} ({pattern}, {shape})."]
+    curve = {"layer": layer, "pattern": pattern, "shape": shape}
+    if many != few and (growth := results.contrast(curve | {"pins": many}, curve | {"pins": few})):
+        finding += f" and {cost(many)}, {growth.value:.2f} times as much"
+    findings = [f"{finding} ({pattern}, {shape}).", _case_finding(lead)]
 
     if pressure := lead["pressure"].iloc[0]:
         findings.append(f"Each figure includes reading {pressure:,} bytes; `empty` is that alone.")
     wide = results.table[~results.table["layer"].isin(["repin", "refcount"])]
     cramped = wide[wide["pages"] < wide["pins"] + SPARE_PAGES]
-    if len(cramped) and "pages" not in results.run["work"]:
+    if len(cramped) and "pages" not in results.run.parameters:
         findings.append(
             f"From {text.counted(cramped['pins'].min(), 'pin')} up, some working sets were shrunk "
             f"to fit, to as few as {(cramped['pages'] - cramped['pins']).min():,.0f} spare pages, "
@@ -180,13 +191,12 @@ def _findings(results: Results) -> list[str]:
     if not cliffs and many != few:
         findings.append("No cliff stands out from the noise at these counts.")
 
-    owner, loop = (
-        analysis.curve(results, n, pattern, shape)["ns_per_op"] for n in ("resowner", "empty")
-    )
-    # Under pressure the loop is most of both figures, and no part of a pin.
-    share = (
-        (owner - loop) / (lead["ns_per_op"] - loop) if pressure else owner / lead["ns_per_op"]
-    ).dropna()
+    # Within rounds. Under pressure the loop is most of both figures, and no part of a pin.
+    rounds = select(results.rounds, {"pattern": pattern, "shape": shape})
+    times = rounds.pivot(index=["pins", "round"], columns="layer", values="ns_per_op")
+    times = times.reindex(columns=["read", "resowner", "empty"])
+    loop = times["empty"] if pressure else 0
+    share = ((times["resowner"] - loop) / (times["read"] - loop)).groupby("pins").median().dropna()
     if not analysis.uses_resowner(results):
         findings.append(BYPASS)
     elif shares := [
@@ -216,6 +226,14 @@ def _short_table(results: Results) -> str:
 
 
 def page(results: Results) -> Page:
-    result = Page("pin_bench sweep", _findings(results), _short_table(results))
-    _add_plots(results, result)
+    """Further cases follow the first, with their names on their files."""
+    result = Page("pin_bench sweep")
+    for number, (case, own) in enumerate(analysis.by_case(results).items()):
+        part = Page("", _findings(own), _short_table(own))
+        _add_plots(own, part)
+        prefix = f"{case[1]}-{case[0]}-" if number else ""
+        result.findings += part.findings
+        result.text += f"\n\nIn {case_words(case[1], case[0])}:\n" * bool(number) + part.text
+        result.figures |= {prefix + name: figure for name, figure in part.figures.items()}
+        result.tables |= {prefix + name: table for name, table in part.tables.items()}
     return result

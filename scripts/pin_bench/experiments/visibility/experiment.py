@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-import argparse
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-from pin_bench.cli.options import choice, list_of
 from pin_bench.experiments.workers.team import TEAM_FACTS, TeamExperiment
-from pin_bench.measure.experiment import Turn
+from pin_bench.measure.experiment import (
+    Plan,
+    Purpose,
+    Turn,
+)
+from pin_bench.values import (
+    choice,
+    list_of,
+    names_option,
+    option,
+)
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Session
 
-TESTS = ("vacuum", "surely_dead")
+TESTS = {"vacuum": "HeapTupleSatisfiesVacuum", "surely_dead": "HeapTupleIsSurelyDead"}
 HINTS = ("unset", "set")
 LOOKUPS = "lookups_per_tuple"
 
@@ -24,38 +33,25 @@ class VisibilityCell(NamedTuple):
     hints: str
 
 
+@dataclass(kw_only=True)
 class Visibility(TeamExperiment[VisibilityCell]):
     """What it costs to ask the commit log twice about a dead tuple."""
 
     cell_type = VisibilityCell
-    fact_columns = (*TEAM_FACTS, LOOKUPS)
+    facts = (*TEAM_FACTS, LOOKUPS)
 
-    def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
-        super().__init__(args, comparing)
-        self._lookups: dict[tuple[str, str, str], float | None] = {}
+    tests: list[str] | None = names_option(TESTS, "what follows the visibility test")
+    hints: list[str] | None = option(list_of(choice(HINTS)), "the tuple's hint bits: unset, set")
 
-    @classmethod
-    def add_options(cls, parser: argparse.ArgumentParser) -> None:
-        group = parser.add_argument_group("what to measure")
-        cls.add_team_options(group)
-        for option, names, what in (
-            ("--tests", TESTS, "what follows the visibility test"),
-            ("--hints", HINTS, "the tuple's hint bits"),
-        ):
-            group.add_argument(
-                option,
-                type=list_of(choice(names)),
-                default=names,
-                metavar="NAME,...",
-                help=f"{what}: {', '.join(names)}",
-            )
+    _lookups: dict[tuple[str, str, str], float | None] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
-    def cells(self) -> list[VisibilityCell]:
-        grid = product(self.worker_counts(), self.args.tests, self.args.hints)
-        return list(map(VisibilityCell._make, grid))
-
-    def default_seconds(self) -> float:
-        return 30 if self.comparing else 15
+    def plan(self, purpose: Purpose) -> Plan[VisibilityCell]:
+        grid = product(self.worker_counts(), self.tests or TESTS, self.hints or HINTS)
+        cells = list(map(VisibilityCell._make, grid))
+        plan = self.team_plan(cells, 30 if purpose.comparing else 15)
+        return replace(plan, block=lambda cell: cell.hints)
 
     def measure(self, session: Session, cell: VisibilityCell, seed: int) -> Turn:
         # On 14 a count waits a second for the statistics collector, so each path gets only one.
@@ -66,6 +62,3 @@ class Visibility(TeamExperiment[VisibilityCell]):
         if count:
             self._lookups[path] = row[LOOKUPS]
         return self.turn(row | {LOOKUPS: self._lookups[path]})
-
-
-EXPERIMENT = Visibility

@@ -9,7 +9,6 @@ from pin_bench.experiments.workers.team_view import (
     by_workers,
     full_table,
     most_workers,
-    time_ratio,
     times,
     workers_axis,
 )
@@ -18,8 +17,6 @@ from pin_bench.output.page import Page
 from pin_bench.results.tables import Results
 
 __all__ = ["add_to_comparison", "full_table", "page"]
-
-FUNCTIONS = {"vacuum": "HeapTupleSatisfiesVacuum", "surely_dead": "HeapTupleIsSurelyDead"}
 
 
 def _lookups(rows: pd.DataFrame) -> str:
@@ -33,8 +30,8 @@ def _plot(results: Results, table: pd.DataFrame) -> Figure:
     for axes, (hints, rows) in zip(panels, by_hints, strict=True):
         counts = []
         for test, points in rows.groupby("test", sort=False):
-            colour = plots.colour(TESTS.index(str(test)))
-            plots.curve(axes, points, "workers", f"then {FUNCTIONS[str(test)]}", colour)
+            colour = plots.colour([*TESTS].index(str(test)))
+            plots.curve(axes, points, "workers", f"then {TESTS[str(test)]}", colour)
             counts.append(_lookups(points))
         axes.set_title(f"hint bits {hints}: {' against '.join(counts)} commit-log lookups")
         workers_axis(axes, rows)
@@ -49,12 +46,12 @@ def _findings(results: Results, table: pd.DataFrame) -> list[str]:
         costs = []
         for workers in sorted({rows["workers"].min(), most_workers(rows)}):
             cells = [{"workers": workers, "test": test, "hints": hints} for test in TESTS]
-            if ratio := time_ratio(results, *cells):
+            if ratio := results.contrast(*cells):
                 costs.append(f"{times(ratio)} as long with {text.counted(workers, 'worker')}")
         if costs:
             counts = [_lookups(rows[rows["test"] == test]) for test in TESTS]
             findings.append(
-                f"With hint bits {hints}, the path through {FUNCTIONS['vacuum']} takes "
+                f"With hint bits {hints}, the path through {TESTS['vacuum']} takes "
                 f"{' and '.join(costs)}. It makes {counts[0]} commit-log lookups for a tuple, "
                 f"against {counts[1]}."
             )
@@ -62,7 +59,7 @@ def _findings(results: Results, table: pd.DataFrame) -> list[str]:
 
 
 def page(results: Results) -> Page:
-    order = {name: place for place, name in enumerate(HINTS + TESTS)}
+    order = {name: place for place, name in enumerate((*HINTS, *TESTS))}
     table = full_table(results).sort_values(
         ["hints", "test"], key=lambda column: column.map(order), kind="stable"
     )

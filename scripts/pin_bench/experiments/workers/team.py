@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-import argparse
 import math
-import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pin_bench.cli.options import integer, list_of
 from pin_bench.errors import BenchError
-from pin_bench.measure.experiment import C, Cell, Experiment, Turn
+from pin_bench.measure.experiment import (
+    C,
+    Cell,
+    Experiment,
+    Plan,
+    Preparation,
+    Turn,
+    reasons,
+)
+from pin_bench.servers.machine import cpu_count
+from pin_bench.values import (
+    Kind,
+    integer,
+    list_of,
+    option,
+)
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session
 
-# As in src/team.h and src/team.c.
+# As in the extension.
 MAX_WORKERS = 4096
 MAX_AWAY = 0.02
 
@@ -23,13 +36,7 @@ MAX_CPU = 1023
 SAMPLES = 11
 ATTEMPTS = 3  # at a turn in which other processes take the workers' CPUs
 SPARE_SLOTS = 8  # for the server's own workers
-TEAM_FACTS = ("spread", "running", "oversubscribed", "handoff_ns")
-
-# The logical replication launcher has its slot even while it does not run, as on a standby.
-FREE_SLOTS = """
-    SELECT current_setting('max_worker_processes')::int
-        - (current_setting('max_logical_replication_workers') <> '0')::int
-"""
+TEAM_FACTS = ("spread", "running", "oversubscribed", "handoff_ns", "disturbed")
 
 
 def default_workers(cpus: int) -> list[int]:
@@ -43,12 +50,12 @@ def cpu_list(text: str) -> list[int]:
     def span(item: str) -> range:
         ends = [integer(0, MAX_CPU)(end) for end in item.split("-", 1)]
         if ends[0] > ends[-1]:
-            raise argparse.ArgumentTypeError(f"{item!r} runs backwards")
+            raise BenchError(f"{item!r} runs backwards")
         return range(ends[0], ends[-1] + 1)
 
     if text.strip().lower() == "none":
         return []
-    return list(dict.fromkeys(cpu for cpus in list_of(span)(text) for cpu in cpus))
+    return list(dict.fromkeys(cpu for cpus in list_of(Kind(span, "N"))(text) for cpu in cpus))
 
 
 def cpu_list_text(cpus: Sequence[int]) -> str:
@@ -62,98 +69,79 @@ def cpu_list_text(cpus: Sequence[int]) -> str:
     return ",".join("-".join(map(str, ends)) for ends in spans) or "none"
 
 
-def is_disturbed(row: Any) -> Any:
-    """Were workers off their CPUs in all of a turn's samples? Takes a row or a table."""
-    return (row["oversubscribed"] == 0) & (row["running"] < (1 - MAX_AWAY) * row["workers"])
+def is_disturbed(row: Mapping[str, Any]) -> bool:
+    """Were workers off their CPUs in all of a turn's samples?"""
+    return not row["oversubscribed"] and row["running"] < (1 - MAX_AWAY) * row["workers"]
 
 
+def slots(cell: Cell) -> int:
+    return int(cell.workers + getattr(cell, "connections", 0))
+
+
+@dataclass(kw_only=True)
 class TeamExperiment(Experiment[C]):
-    """An experiment whose cells have a field `workers`."""
+    """An experiment whose cells have a field `workers`, and perhaps idle `connections`."""
 
     axis = "workers"
     single_cpu = False
 
-    def __init__(self, args: argparse.Namespace, comparing: bool) -> None:
-        super().__init__(args, comparing)
-        if args.cpus is not None:
-            self.work["cpus"] = cpu_list_text(args.cpus)
-
-    @classmethod
-    def add_team_options(cls, group: argparse._ArgumentGroup) -> None:
-        group.add_argument(
-            "--workers",
-            type=list_of(integer(1, MAX_WORKERS)),
-            metavar="N,...",
-            help="default: up to the number of CPUs; more are marked as oversubscribed",
-        )
-        group.add_argument(
-            "--cpus",
-            type=cpu_list,
-            metavar="LIST",
-            help="bind workers to these in turn, as in 0-3,8, or to none (default: a core each, "
-            "socket by socket)",
-        )
+    workers: list[int] | None = option(
+        list_of(integer(1, MAX_WORKERS)),
+        "default: up to the number of CPUs; more are marked as oversubscribed",
+    )
+    cpus: list[int] | None = option(
+        Kind(cpu_list, "LIST", cpu_list_text),
+        "bind workers to these in turn, as in 0-3,8, or to none (default: a core each, socket by "
+        "socket)",
+    )
 
     def worker_counts(self) -> list[int]:
-        if self.args.workers:
-            return sorted(self.args.workers)
-        if self.args.cpus:
-            return default_workers(len(self.args.cpus))
-        if hasattr(os, "sched_getaffinity"):
-            return default_workers(len(os.sched_getaffinity(0)))
-        return default_workers(os.cpu_count() or 1)
+        return sorted(self.workers or default_workers(len(self.cpus or ()) or cpu_count()))
 
-    def slots(self, cell: Cell) -> int:
-        return int(cell.workers)
+    def team_plan(self, cells: list[C], seconds: float) -> Plan[C]:
+        settings = {"max_worker_processes": str(max(map(slots, cells)) + SPARE_SLOTS)}
+        parameters = {} if self.cpus is None else {"cpus": cpu_list_text(self.cpus)}
+        # The backend only leads the workers, so one will do for a block.
+        return Plan(cells, seconds, parameters, lambda cell: settings, backend=lambda cell: None)
 
-    def chose_size(self, cell: Cell) -> bool:
-        """Did the user ask for as many slots as this cell needs?"""
-        return bool(self.args.workers)
-
-    def settings(self, cell: C) -> Mapping[str, str]:
-        return {"max_worker_processes": str(max(map(self.slots, self.cells())) + SPARE_SLOTS)}
-
-    def prepare(self, server: Server, cells: list[C]) -> None:
-        with server.connect() as connection:
-            cpus = connection.execute("SELECT json_agg(c) FROM pin_bench_cpus() c").fetchall()
-            slots = connection.execute(FREE_SLOTS).fetchall()
-        allowed = sorted(cpu["cpu"] for cpu in cpus[0][0])
-        if missing := sorted(set(self.args.cpus or ()) - set(allowed)):
-            raise BenchError(
-                f"--cpus names {cpu_list_text(missing)}, but server {server.label} can run only "
-                f"on {cpu_list_text(allowed)}"
-            )
-        self.notes.setdefault("topology", {})[server.label] = cpus[0][0]
-        self.notes.setdefault("worker_slots", {})[server.label] = slots[0][0]
-
-    def unfit(self, server: Server, cell: C) -> str | None:
-        free = self.notes["worker_slots"][server.label]
-        if self.slots(cell) <= free:
+    def _lacks_slots(self, server: Server, cell: Cell) -> str | None:
+        free = server.free_worker_slots
+        if slots(cell) <= free:
             return None
-        if self.chose_size(cell):
+        if ("connections" if slots(cell) > cell.workers else "workers") in self.given():
             raise BenchError(
                 f"max_worker_processes leaves server {server.label} {free} worker slots, and the "
-                f"run needs {self.slots(cell)}; raise the setting, or ask for fewer"
+                f"run needs {slots(cell)}; raise the setting, or ask for fewer"
             )
         return f"max_worker_processes leaves only {free} worker slots"
 
+    def prepare(self, servers: Sequence[Server], cells: list[C], seconds: float) -> Preparation:
+        topology = {}
+        for server in servers:
+            with server.explained("preparing"), server.connect() as db:
+                ((topology[server.label],),) = db.execute(
+                    "SELECT json_agg(c) FROM pin_bench_cpus() c"
+                )
+            allowed = sorted(cpu["cpu"] for cpu in topology[server.label])
+            if missing := sorted(set(self.cpus or ()) - set(allowed)):
+                raise BenchError(
+                    f"--cpus names {cpu_list_text(missing)}, but server {server.label} can run "
+                    f"only on {cpu_list_text(allowed)}"
+                )
+        skipped = reasons(servers, cells, self._lacks_slots)
+        return Preparation(skipped, details={"topology": topology})
+
     def call(self, session: Session, function: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The row of a team's SQL function."""
-        from psycopg.rows import dict_row
-
-        arguments = {**arguments, "cpus": self.args.cpus, "samples": SAMPLES}
-        named = ", ".join(f"{name} => %({name})s" for name in arguments)
-        query = f"SELECT * FROM {function}({named.replace('%(cpus)s', '%(cpus)s::int[]')})"
-        cursor = session.connection.cursor(row_factory=dict_row)
         rows = []
         for _ in range(ATTEMPTS):
-            rows += cursor.execute(query, arguments).fetchall()
+            rows += session.call(function, {**arguments, "cpus": self.cpus, "samples": SAMPLES})
             if not is_disturbed(rows[-1]):
                 break
         return max(rows, key=lambda row: row["running"])
 
-    def turn(self, row: Mapping[str, Any]) -> Turn:
-        samples: Sequence[float] = row["ns_samples"]
-        facts = {k: math.nan if row[k] is None else float(row[k]) for k in self.fact_columns}
+    def turn(self, row: dict[str, Any]) -> Turn:
+        row = row | {"disturbed": is_disturbed(row)}
+        facts = {name: math.nan if row[name] is None else float(row[name]) for name in self.facts}
         # Only the profiler reads a turn's ops, and it cannot follow workers.
-        return Turn(list(samples), 0, facts)
+        return Turn(list(row["ns_samples"]), 0, facts)

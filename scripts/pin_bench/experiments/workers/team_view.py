@@ -1,12 +1,10 @@
 """What the views of experiments that run background workers have in common."""
 
 import math
-from collections.abc import Mapping
 
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pin_bench.experiments.workers.team import is_disturbed
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
 from pin_bench.results import stats
@@ -26,23 +24,10 @@ def full_table(results: Results) -> pd.DataFrame:
     return table
 
 
-def select(table: pd.DataFrame, cell: Mapping[str, object]) -> pd.DataFrame:
-    return table[table[list(cell)].eq(pd.Series(cell)).all(axis="columns")]
-
-
 def most_workers(table: pd.DataFrame) -> int:
     """The count that findings speak of: the largest with a CPU for each worker, if any."""
     fitting = table[~table["oversubscribed"]]
     return int((fitting if len(fitting) else table)["workers"].max())
-
-
-def time_ratio(
-    results: Results, cell: Mapping[str, object], base: Mapping[str, object]
-) -> stats.Estimate | None:
-    """One cell's time for an op over another's, paired by round."""
-    times = [select(results.rounds, c).groupby("round")["log_ns"].mean() for c in (cell, base)]
-    pairs = (times[0] - times[1]).dropna()
-    return stats.estimate(pairs).exp() if len(pairs) else None
 
 
 def times(ratio: stats.Estimate) -> str:
@@ -73,11 +58,11 @@ def workers_axis(axes: Axes, table: pd.DataFrame) -> None:
 
 
 def _placement(results: Results) -> str:
-    cpus = next(iter(results.run["notes"]["topology"].values()))
+    cpus = next(iter(results.run.details["topology"].values()))
     counts = {part: len({cpu[part] for cpu in cpus}) for part in ("core", "socket", "node")}
     parts = (text.counted(count, part) for part, count in counts.items())
 
-    if (asked := results.run["work"].get("cpus")) == "none":
+    if (asked := results.run.parameters.get("cpus")) == "none":
         bound = "not bound"
     elif asked:
         bound = f"bound to CPUs {asked} in turn"
@@ -123,15 +108,14 @@ def add_to_comparison(results: Results, page: Page) -> None:
             f"Oversubscribed at {', '.join(map(str, crowded))} workers: they take turns on the "
             "CPUs, which is not what so many cores would do."
         )
-    turns = samples.drop_duplicates([*results.keys, "server", "round", "turn"])
-    if disturbed := int(is_disturbed(turns).sum()):
+    turns = results.turns
+    if disturbed := int(turns["disturbed"].sum()):
         warning = (
             f"Other processes took the workers' CPUs throughout {disturbed} of {len(turns)} "
-            "turns, which may therefore be far too slow or too fast. Run when the machine is "
-            "less busy."
+            "turns. Those count for no interval or verdict. Run when the machine is less busy."
         )
         page.findings.insert(0, warning)
     if parts := placements(samples):
         page.findings.append(_handoff(parts))
-    if "topology" in results.run.get("notes", {}):
+    if "topology" in results.run.details:
         page.findings.append(_placement(results))

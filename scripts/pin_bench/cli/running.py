@@ -1,0 +1,59 @@
+"""What the commands that measure have in common: their options, output and exit code."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pin_bench.cli import options
+from pin_bench.console import say, show
+from pin_bench.measure.sizing import Sizing
+
+if TYPE_CHECKING:
+    from pin_bench.results.tables import Results
+
+GATE_EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    options.add_out_option(parser)
+    options.add_options(parser, Sizing, "how long to run")
+    options.add_server_settings(parser)
+
+
+def present(folder: Path) -> None:
+    from pin_bench import api
+
+    summary = api.report(folder)
+    say(f"Tables, plots and report.html are in {folder}")
+    show(f"\n{summary.rstrip()}")
+
+
+def measure_and_present(measure: Callable[[], Results]) -> int:
+    from pin_bench import api
+
+    try:
+        results = measure()
+    except api.Unfinished as stop:
+        say(f"The samples taken so far are kept in {stop.results.folder}")
+        present(stop.results.folder)
+        raise stop.cause from None
+    present(results.folder)
+    return GATE_EXIT_CODES[results.run.gate.outcome] if results.run.gate else 0
+
+
+def add_experiment_options(parser: argparse.ArgumentParser) -> None:
+    """For the command that has an experiment's name."""
+    options.add_server_option(parser)
+    add_run_options(parser)
+
+
+def run_experiment(args: argparse.Namespace) -> int:
+    from pin_bench import api
+
+    experiment = options.read_options(args, args.experiment_class)
+    (server,) = options.read_servers(args, [args.server])
+    sizing = options.read_options(args, Sizing)
+    return measure_and_present(lambda: api.run(experiment, server, sizing, args.out))

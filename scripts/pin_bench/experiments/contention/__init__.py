@@ -1,0 +1,1 @@
+"""What an op costs when backends share its data."""

@@ -1,0 +1,1 @@
+"""Private refcount designs' tables alone."""

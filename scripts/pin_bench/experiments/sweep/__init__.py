@@ -1,0 +1,1 @@
+"""The cost of a pin by the number held."""

@@ -1,0 +1,1 @@
+"""Two ways to ask whether a tuple is dead to all."""

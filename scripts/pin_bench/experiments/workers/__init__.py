@@ -1,0 +1,1 @@
+"""What the experiments that run background workers have in common."""
