@@ -1,0 +1,1 @@
+"""The cost of a pin in a real buffer pool."""
