@@ -9,7 +9,7 @@ else
 
 EXTENSION = pin_bench
 MODULE_big = pin_bench
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c)))
+OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
 DATA = $(wildcard pin_bench--*.sql)
 
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
@@ -18,7 +18,7 @@ EXTRA_CLEAN = regress
 
 # The timed loops must cost the same whatever the server was built with.
 PG_CFLAGS = -O2 -falign-functions=64
-PG_CPPFLAGS = -idirafter src/shim
+PG_CPPFLAGS = -Isrc -idirafter src/shim
 
 # The JIT has nothing to inline here, and bitcode would need clang.
 override with_llvm = no
@@ -41,6 +41,6 @@ rejected = $(shell $(CC) $(1) -E -x c /dev/null >/dev/null 2>&1 || echo $(1))
 REJECTED := $(foreach flag,$(filter -W%,$(CFLAGS)),$(call rejected,$(flag)))
 override CFLAGS := $(filter-out $(REJECTED),$(CFLAGS))
 
-$(OBJS): $(wildcard src/*.h src/*/*.h)
+$(OBJS): $(wildcard src/*.h src/*/*.h src/*/*/*.h)
 
 endif

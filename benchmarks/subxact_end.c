@@ -9,8 +9,8 @@
 #include "access/xact.h"
 #include "fmgr.h"
 
-#include "compat.h"
-#include "timing.h"
+#include "common/compat.h"
+#include "common/timing.h"
 
 PG_FUNCTION_INFO_V1(subxact_end);
 

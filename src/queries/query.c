@@ -19,10 +19,10 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "call.h"
-#include "compat.h"
-#include "query.h"
-#include "timing.h"
+#include "common/call.h"
+#include "common/compat.h"
+#include "queries/query.h"
+#include "common/timing.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_query);
 PG_FUNCTION_INFO_V1(pin_bench_evict);

@@ -7,10 +7,10 @@
 #include "common/hashfn.h"
 #include "executor/instrument.h"
 
-#include "compat.h"
-#include "guard.h"
-#include "run.h"
-#include "timing.h"
+#include "common/compat.h"
+#include "common/guard.h"
+#include "pins/run.h"
+#include "common/timing.h"
 
 /* Samples in a row that may be lost to eviction before we give up. */
 #define MAX_RETAKES 20

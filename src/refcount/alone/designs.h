@@ -1,5 +1,5 @@
 /*
- * refcount.h
+ * designs.h
  *		The private refcount designs that are built into the extension.
  */
 #ifndef PIN_BENCH_REFCOUNT_H
@@ -8,7 +8,7 @@
 #include "fmgr.h"
 
 #include "refcount/parts/place.h"
-#include "run.h"
+#include "pins/run.h"
 
 typedef struct RefcountDesign
 {

@@ -9,9 +9,9 @@
 
 #include "utils/hsearch.h"
 
-#include "compat.h"
-#include "guard.h"
-#include "trace.h"
+#include "common/compat.h"
+#include "common/guard.h"
+#include "pins/trace.h"
 
 typedef struct PageOfBuffer
 {

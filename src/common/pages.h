@@ -7,7 +7,7 @@
 #ifndef PIN_BENCH_PAGES_H
 #define PIN_BENCH_PAGES_H
 
-#include "compat.h"
+#include "common/compat.h"
 
 typedef struct CachedPage
 {

@@ -12,7 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/tuplestore.h"
 
-#include "call.h"
+#include "common/call.h"
 
 static bool no_nulls[FUNC_MAX_ARGS];
 

@@ -1,5 +1,5 @@
 /*
- * board.h
+ * team_memory.h
  *		The shared memory through which a team's leader and workers talk.
  *
  * It holds a Board, the job, and a Report for each worker.  Each starts on a
@@ -12,7 +12,7 @@
 #include "port/atomics.h"
 #include "storage/latch.h"
 
-#include "team.h"
+#include "workers/team.h"
 
 typedef struct Board
 {

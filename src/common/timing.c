@@ -8,7 +8,7 @@
 
 #include "utils/float.h"
 
-#include "timing.h"
+#include "common/timing.h"
 
 static int
 compare_samples(const void *a, const void *b)

@@ -5,7 +5,7 @@
 #ifndef PIN_BENCH_TRACE_H
 #define PIN_BENCH_TRACE_H
 
-#include "run.h"
+#include "pins/run.h"
 
 typedef struct TraceEvent
 {

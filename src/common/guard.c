@@ -14,8 +14,8 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-#include "guard.h"
-#include "pages.h"
+#include "common/guard.h"
+#include "common/pages.h"
 
 #define MAX_ATTEMPTS 5
 

@@ -7,8 +7,8 @@
 
 #include "utils/resowner.h"
 
-#include "pages.h"
-#include "schedule.h"
+#include "common/pages.h"
+#include "pins/schedule.h"
 
 #define MAX_STRIDE 4096
 #define MAX_PRESSURE 1048576

@@ -14,10 +14,10 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
-#include "call.h"
-#include "compat.h"
-#include "query.h"
-#include "timing.h"
+#include "common/call.h"
+#include "common/compat.h"
+#include "queries/query.h"
+#include "common/timing.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_query_pins);
 

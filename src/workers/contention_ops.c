@@ -10,10 +10,10 @@
 #include "storage/procarray.h"
 #include "utils/snapshot.h"
 
-#include "contention.h"
-#include "header_model.h"
-#include "pages.h"
-#include "team.h"
+#include "workers/contention.h"
+#include "workers/header_model.h"
+#include "common/pages.h"
+#include "workers/team.h"
 
 #define MEMORY_PAGE 4096
 

@@ -12,7 +12,7 @@
 #include "common/hashfn.h"
 #include "port/pg_bitutils.h"
 
-#include "schedule.h"
+#include "pins/schedule.h"
 
 const char *const pattern_names[] = {"fifo", "lifo", "random", NULL};
 const char *const shape_names[] = {"window", "batch", NULL};

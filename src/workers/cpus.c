@@ -14,8 +14,8 @@
 #include "nodes/bitmapset.h"
 #include "storage/fd.h"
 
-#include "call.h"
-#include "cpus.h"
+#include "common/call.h"
+#include "workers/cpus.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_cpus);
 

@@ -13,9 +13,9 @@
 #include "tcop/tcopprot.h"
 #include "utils/wait_event.h"
 
-#include "board.h"
-#include "cpus.h"
-#include "timing.h"
+#include "workers/team_memory.h"
+#include "workers/cpus.h"
+#include "common/timing.h"
 
 /*
  * The clock is read between bursts of ops.  A burst is long enough to hide

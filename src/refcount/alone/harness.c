@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "../../refcount.h"
+#include "refcount/alone/designs.h"
 
 #ifndef DESIGN_HEADER
 #define DESIGN_HEADER "../ours.h"

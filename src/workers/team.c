@@ -10,11 +10,11 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 
-#include "board.h"
-#include "call.h"
-#include "cpus.h"
-#include "guard.h"
-#include "timing.h"
+#include "workers/team_memory.h"
+#include "common/call.h"
+#include "workers/cpus.h"
+#include "common/guard.h"
+#include "common/timing.h"
 
 #define MAX_TEAM_SAMPLES 10000
 #define MIN_SAMPLE_US 100

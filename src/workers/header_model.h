@@ -11,7 +11,7 @@
 
 #include "storage/s_lock.h"
 
-#include "contention.h"
+#include "workers/contention.h"
 
 /* Spin until the header is unlocked; with "take", until we have locked it. */
 static pg_noinline BufferState

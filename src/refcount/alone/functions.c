@@ -1,5 +1,5 @@
 /*
- * refcount.c
+ * functions.c
  *		SQL functions that time a private refcount design.
  *
  * This is the table alone: no buffer is pinned, and no owner is recorded.
@@ -10,10 +10,10 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "call.h"
-#include "guard.h"
-#include "refcount.h"
-#include "timing.h"
+#include "common/call.h"
+#include "common/guard.h"
+#include "refcount/alone/designs.h"
+#include "common/timing.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_refcount);
 PG_FUNCTION_INFO_V1(pin_bench_refcount_samples);

@@ -7,7 +7,7 @@
 
 #include "storage/lwlock.h"
 
-#include "compat.h"
+#include "common/compat.h"
 
 typedef enum Sharing
 {

@@ -10,11 +10,11 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
-#include "call.h"
-#include "compat.h"
-#include "guard.h"
-#include "pages.h"
-#include "timing.h"
+#include "common/call.h"
+#include "common/compat.h"
+#include "common/guard.h"
+#include "common/pages.h"
+#include "common/timing.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_info);
 

@@ -22,12 +22,12 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "call.h"
-#include "compat.h"
-#include "guard.h"
-#include "pages.h"
-#include "team.h"
-#include "timing.h"
+#include "common/call.h"
+#include "common/compat.h"
+#include "common/guard.h"
+#include "common/pages.h"
+#include "workers/team.h"
+#include "common/timing.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_visibility);
 extern PGDLLEXPORT void pin_bench_visibility_main(Datum argument);

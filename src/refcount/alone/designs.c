@@ -1,5 +1,5 @@
 /*
- * refcount_designs.c
+ * designs.c
  *		The list of designs, and where each puts given keys.
  */
 #include "postgres.h"
@@ -9,8 +9,8 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "call.h"
-#include "refcount.h"
+#include "common/call.h"
+#include "refcount/alone/designs.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_refcount_designs);
 PG_FUNCTION_INFO_V1(pin_bench_refcount_layout);

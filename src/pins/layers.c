@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
-#include "compat.h"
-#include "run.h"
+#include "common/compat.h"
+#include "pins/run.h"
 
 #define CACHE_LINE 64
 

@@ -8,11 +8,11 @@
 
 #include "utils/builtins.h"
 
-#include "call.h"
-#include "contention.h"
-#include "guard.h"
-#include "pages.h"
-#include "team.h"
+#include "common/call.h"
+#include "workers/contention.h"
+#include "common/guard.h"
+#include "common/pages.h"
+#include "workers/team.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_contention);
 

@@ -19,9 +19,9 @@
 #include "utils/acl.h"
 #include "utils/guc.h"
 
-#include "compat.h"
-#include "guard.h"
-#include "pages.h"
+#include "common/compat.h"
+#include "common/guard.h"
+#include "common/pages.h"
 
 /*
  * An OID that no tablespace has.  All runs share the one scratch relation,
