@@ -23,6 +23,11 @@ PG_CPPFLAGS = -Isrc -idirafter src/shim
 # The JIT has nothing to inline here, and bitcode would need clang.
 override with_llvm = no
 
+# PGXS would pass this to the compiler, and many shells set it for other uses.
+ifeq ($(origin PROFILE),environment)
+PROFILE =
+endif
+
 include $(wildcard src/*.mk)
 
 PG_CONFIG ?= pg_config
@@ -34,7 +39,7 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
 # A packaged server may name a compiler, or warnings, that this machine lacks.
-ifeq ($(shell command -v $(firstword $(CC))),)
+ifneq ($(shell $(CC) --version >/dev/null 2>&1 && echo works),works)
 CC = cc
 endif
 rejected = $(shell $(CC) $(1) -E -x c /dev/null >/dev/null 2>&1 || echo $(1))

@@ -13,6 +13,7 @@
 #include "storage/bufmgr.h"
 
 PG_FUNCTION_INFO_V1(plain_loop);
+PG_FUNCTION_INFO_V1(plain_random_loop);
 
 Datum
 plain_loop(PG_FUNCTION_ARGS)
@@ -48,6 +49,43 @@ plain_loop(PG_FUNCTION_ARGS)
 
 	for (int i = 0; i < pins; i++)
 		ReleaseBuffer(ring[i]);
+	table_close(rel, AccessShareLock);
+
+	PG_RETURN_FLOAT8(INSTR_TIME_GET_DOUBLE(elapsed) * 1e9 / ops);
+}
+
+static inline BlockNumber
+random_block(uint64 *state, int pages)
+{
+	*state = *state * UINT64CONST(6364136223846793005) + 1;
+	return (*state >> 32) * pages >> 32;
+}
+
+/* One pin at a time, on any of the table's first pages. */
+Datum
+plain_random_loop(PG_FUNCTION_ARGS)
+{
+	static uint64 next_seed;
+	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
+	int pages = PG_GETARG_INT32(1);
+	int ops = PG_GETARG_INT32(2);
+	uint64 state = next_seed;
+	instr_time start;
+	instr_time elapsed;
+
+	/* Warm up on every page, and then on as many again at random. */
+	for (int block = 0; block < pages; block++)
+		ReleaseBuffer(ReadBuffer(rel, block));
+	for (int i = 0; i < pages; i++)
+		ReleaseBuffer(ReadBuffer(rel, random_block(&state, pages)));
+
+	INSTR_TIME_SET_CURRENT(start);
+	for (int i = 0; i < ops; i++)
+		ReleaseBuffer(ReadBuffer(rel, random_block(&state, pages)));
+	INSTR_TIME_SET_CURRENT(elapsed);
+	INSTR_TIME_SUBTRACT(elapsed, start);
+
+	next_seed = state;
 	table_close(rel, AccessShareLock);
 
 	PG_RETURN_FLOAT8(INSTR_TIME_GET_DOUBLE(elapsed) * 1e9 / ops);

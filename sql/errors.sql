@@ -1,3 +1,5 @@
+SET pin_bench.own_pool = off;
+
 SELECT pin_bench(NULL);
 SELECT pin_bench(0);
 SELECT pin_bench(-1);
@@ -7,6 +9,10 @@ SELECT pin_bench(pattern => NULL);
 SELECT pin_bench(pattern => 'filo');
 SELECT pin_bench(layer => '');
 SELECT pin_bench(shape => 'round');
+SELECT pin_bench(page_order => 'hot');
+SELECT pin_bench(pool => NULL);
+SELECT pin_bench(pool => 'aged');
+SELECT pin_bench(pool => 'aged', layer => 'local');
 SELECT pin_bench(background => -1);
 SELECT pin_bench(stride => 0);
 SELECT pin_bench(pressure => -1);

@@ -10,7 +10,7 @@ FROM pin_bench_refcount_designs() d,
      unnest('{fifo,lifo,random}'::text[]) p,
      unnest('{dense,strided,scattered,real}'::text[]) k,
      unnest('{window,batch}'::text[]) s,
-     pin_bench_refcount(d.design, n, p, k, s, pages => n + 50, ops => 200, samples => 3) r;
+     pin_bench_refcount(d.design, n, p, k, s, pages => n + 50, ops => 200, samples => 7) r;
 
 SELECT design, pins, pattern, keys, shape, pages FROM pin_bench_refcount();
 SELECT design, pattern, keys FROM pin_bench_refcount(' No-Array ', 1, 'FIFO', 'Strided');

@@ -6,10 +6,16 @@ INSERT INTO temp_pages TABLE pages;
 
 -- the working set shrinks to the relation
 SELECT b.layer, b.pages
-FROM unnest('{read,recent,repin,resowner,refcount,mapping,lock,empty}'::text[]) l,
+FROM unnest('{read,recent,repin,resowner,refcount,mapping,lock,descriptor,empty}'::text[]) l,
      pin_bench(10, layer => l, relation => 'pages', samples => 1) b;
 SELECT pages FROM pin_bench(1, relation => 'pages_pkey');
-SELECT pages FROM pin_bench(10, layer => 'local', relation => 'temp_pages');
+SELECT pages, backend FROM pin_bench(10, layer => 'local', relation => 'temp_pages');
+
+-- a fresh backend can pin what only this transaction sees, and has locked
+BEGIN;
+CREATE UNLOGGED TABLE uncommitted AS SELECT 1;
+SELECT pages, backend FROM pin_bench(1, relation => 'uncommitted');
+ROLLBACK;
 
 -- each op is one hit on the table itself
 BEGIN;
@@ -46,7 +52,8 @@ WHERE proname LIKE 'pin\_bench%' AND has_function_privilege('regress_pin_bench',
 GRANT EXECUTE ON FUNCTION pin_bench, pin_bench_info TO regress_pin_bench;
 SET ROLE regress_pin_bench;
 SELECT pins FROM pin_bench(1, pages => 1);
-SELECT clock FROM pin_bench_info();
+SELECT clock_ns > 0 AS timed FROM pin_bench_info();
+SET pin_bench.own_pool = on;
 SELECT pin_bench(1, relation => 'pages');
 SELECT pin_bench(1, relation => 'pages_pkey');
 RESET ROLE;

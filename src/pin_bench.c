@@ -1,43 +1,52 @@
 /*
  * pin_bench.c
- *		Taking a new backend's page faults before its client starts the clock.
+ *		Loading the library, and its settings.
  *
- * A process faults on its first touch of each part of shared buffers.  A long
- * run never notices, but it can be a fifth of a run of half a second.  So the
- * driver preloads this library into pgbench's sessions, with the setting on.
+ * The SQL functions are in pins/ (one backend), workers/ (several), queries/
+ * and refcount/alone/.  What they share is in common/.
  */
 #include "postgres.h"
 
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "storage/bufmgr.h"
 #include "utils/guc.h"
+
+#include "common/buffers.h"
+#include "common/settings.h"
 
 PG_MODULE_MAGIC;
 
-#define SMALLEST_PAGE 4096
-
 PGDLLEXPORT void _PG_init(void);
 
-static bool map_buffers;
+bool pin_bench_fresh_backend = true;
+bool pin_bench_own_pool = false;
+static bool map_buffers = false;
 
 void
 _PG_init(void)
 {
-	const volatile char *pool = BufferBlocks;
+	DefineCustomBoolVariable(
+		"pin_bench.fresh_backend",
+		"Times pins in a new process, whatever the session holds or did.",
+		NULL, &pin_bench_fresh_backend, true, PGC_USERSET, 0, NULL, NULL,
+		NULL);
 
+	DefineCustomBoolVariable(
+		"pin_bench.own_pool", "Lets a run take over shared buffers.",
+		"A run may then evict any page, and pin nearly every buffer.",
+		&pin_bench_own_pool, false, PGC_SUSET, 0, NULL, NULL, NULL);
+
+	/*
+	 * A new backend's page faults can be a fifth of a run of half a second.
+	 * So the driver preloads this library into pgbench's sessions, with this
+	 * setting on.
+	 */
 	DefineCustomBoolVariable(
 		"pin_bench.map_buffers",
 		"Touches all of shared buffers when the library is loaded.", NULL,
 		&map_buffers, false, PGC_SUSET, 0, NULL, NULL, NULL);
 
 	/* The postmaster loads libraries before there is a pool. */
-	if (!map_buffers || !IsUnderPostmaster)
-		return;
-
-	for (Size at = 0; at < (Size) NBuffers * BLCKSZ; at += SMALLEST_PAGE)
-	{
-		(void) pool[at];
-		CHECK_FOR_INTERRUPTS();
-	}
+	if (map_buffers && IsUnderPostmaster)
+		map_all_buffers();
 }

@@ -25,12 +25,12 @@ def scratch_pages(db):
     return lambda: db.execute(SCRATCH).fetchone()
 
 
-@pytest.mark.parametrize("layer", ["read", "repin", "lock"])
+@pytest.mark.parametrize(("layer", "fresh"), [("read", "on"), ("repin", "off"), ("lock", "off")])
 @pytest.mark.parametrize("signal", ["pg_cancel_backend", "pg_terminate_backend"])
-def test_a_stopped_run_leaves_nothing(server, db, scratch_pages, signal, layer):
+def test_a_stopped_run_leaves_nothing(server, db, scratch_pages, signal, layer, fresh):
     with server.connect() as victim, ThreadPoolExecutor() as pool:
         pid = victim.info.backend_pid
-        victim.execute("BEGIN; SAVEPOINT inside")
+        victim.execute(f"SET pin_bench.fresh_backend = {fresh}; BEGIN; SAVEPOINT inside")
         run = pool.submit(victim.execute, ENDLESS, [layer])
         try:
             wait_until(lambda: scratch_pages()[1] > 1000)
@@ -40,7 +40,7 @@ def test_a_stopped_run_leaves_nothing(server, db, scratch_pages, signal, layer):
             run.result()
         victim.close()
 
-    # The next run waits for its turn, so the last one has cleaned up by then.
+    # The next run waits for the lock, so the last one has cleaned up by then.
     assert one(db, "SELECT count(*) FROM pin_bench_trace(1, layer => 'local', ops => 1)") == 3
     assert scratch_pages() == (0, 0)
 
@@ -67,7 +67,9 @@ def test_kept_pages_are_only_the_last_runs(db, scratch_pages):
     assert scratch_pages() == (0, 0)
 
 
-def test_many_calls_leave_the_backend_no_larger(db):
+@pytest.mark.parametrize(("fresh", "count"), [("off", 4000), ("on", 200)])
+def test_many_calls_leave_the_backend_no_larger(db, fresh, count):
+    db.execute(f"SET pin_bench.fresh_backend = {fresh}")
     size = "SELECT sum(total_bytes - free_bytes) FROM pg_backend_memory_contexts"
     calls = (
         "SELECT count(b) FROM generate_series(1, %s) i, "
@@ -75,16 +77,17 @@ def test_many_calls_leave_the_backend_no_larger(db):
         "pages => 40, seed => i, ops => 1, samples => 1) b"
     )
     db.prepare_threshold = None
-    one(db, calls, 200)  # the server allocates temporary buffers as they are first used
+    one(db, calls, count // 20)  # the server allocates temporary buffers as they are first used
     one(db, size)
     before = one(db, size)
-    assert one(db, calls, 10_000) == 10_000
-    assert one(db, size) - before < 10_000
+    assert one(db, calls, count) == count
+    assert one(db, size) - before < 3000
 
 
 def test_a_small_busy_pool_starves_nobody(server_name):
     """Runs in two databases each want half the pool, while a scan keeps evicting pages."""
-    with running([server_name], {"shared_buffers": "2MB"}) as (small,), small.connect() as db:
+    settings = {"shared_buffers": "2MB", "pin_bench.own_pool": "off"}
+    with running([server_name], settings) as (small,), small.connect() as db:
         db.execute("CREATE TABLE big (id int PRIMARY KEY, pad text) WITH (fillfactor = 10)")
         db.execute("INSERT INTO big SELECT i, repeat('x', 600) FROM generate_series(1, 2000) i")
         db.execute("CREATE DATABASE other")
@@ -144,6 +147,9 @@ def test_another_sessions_temporary_table_is_refused(server, db):
 
 
 def test_a_hundred_thousand_pins():
-    with running(["18"], {"shared_buffers": "1700MB"}) as (large,), large.connect() as db:
+    with (
+        running(["18"], {"shared_buffers": "900MB", "pin_bench.own_pool": "on"}) as (large,),
+        large.connect() as db,
+    ):
         assert one(db, "SELECT max(held) FROM pin_bench_trace(100000, 'random')") == 100_000
         assert one(db, "SELECT pages FROM pin_bench(100000, samples => 3)") == 104_096

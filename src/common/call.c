@@ -14,8 +14,6 @@
 
 #include "common/call.h"
 
-static bool no_nulls[FUNC_MAX_ARGS];
-
 int64
 arg_int(FunctionCallInfo fcinfo, int argno, const char *name, int64 min,
 		int64 max)
@@ -75,10 +73,31 @@ arg_choice(FunctionCallInfo fcinfo, int argno, const char *name,
 	pg_unreachable();
 }
 
-Datum
-three_decimals(double value)
+int
+arg_added_choice(FunctionCallInfo fcinfo, int argno, const char *name,
+				 const char *const *choices)
 {
-	return Float8GetDatum(rint(value * 1000) / 1000);
+	return argno < PG_NARGS() ? arg_choice(fcinfo, argno, name, choices) : 0;
+}
+
+void
+row_datum(Row *row, Datum value)
+{
+	Assert(row->count < MAX_COLUMNS);
+	row->nulls[row->count] = false;
+	row->values[row->count++] = value;
+}
+
+void
+row_text(Row *row, const char *value)
+{
+	row_datum(row, CStringGetTextDatum(value));
+}
+
+double
+rounded(double value, int decimals)
+{
+	return rint(value * pow(10, decimals)) / pow(10, decimals);
 }
 
 static TupleDesc
@@ -92,10 +111,10 @@ row_type(FunctionCallInfo fcinfo)
 }
 
 Datum
-one_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+one_row(FunctionCallInfo fcinfo, Row *row)
 {
 	return HeapTupleGetDatum(
-		heap_form_tuple(row_type(fcinfo), values, nulls ? nulls : no_nulls));
+		heap_form_tuple(row_type(fcinfo), row->values, row->nulls));
 }
 
 /* InitMaterializedSRF() would do, but 14 lacks it. */
@@ -116,9 +135,11 @@ begin_rows(FunctionCallInfo fcinfo)
 }
 
 void
-add_row(FunctionCallInfo fcinfo, Datum *values)
+add_row(FunctionCallInfo fcinfo, Row *row)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
 
-	tuplestore_putvalues(set->setResult, set->setDesc, values, no_nulls);
+	CHECK_FOR_INTERRUPTS();
+	tuplestore_putvalues(set->setResult, set->setDesc, row->values,
+						 row->nulls);
 }

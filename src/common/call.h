@@ -17,14 +17,50 @@ extern bool arg_bool(FunctionCallInfo fcinfo, int argno, const char *name);
 extern int arg_choice(FunctionCallInfo fcinfo, int argno, const char *name,
 					  const char *const *choices);
 
-/* A float8 without the digits that no measurement supports. */
-extern Datum three_decimals(double value);
+/*
+ * The same for an argument that a function of extension 1.0 lacks, and that is
+ * then the first choice.
+ */
+extern int arg_added_choice(FunctionCallInfo fcinfo, int argno,
+							const char *name, const char *const *choices);
 
-/* For a function that returns one row.  "nulls" may be NULL if none is. */
-extern Datum one_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
+#define MAX_COLUMNS 24
 
-/* For a function that returns a set, of rows with no NULL in them. */
+/*
+ * A result, built column by column.  Columns beyond those that the function
+ * declares are left out, so new ones go last.
+ */
+typedef struct Row
+{
+	int count;
+	Datum values[MAX_COLUMNS];
+	bool nulls[MAX_COLUMNS];
+} Row;
+
+extern void row_datum(Row *row, Datum value);
+extern void row_text(Row *row, const char *value);
+
+/* Without the digits that no measurement supports. */
+extern double rounded(double value, int decimals);
+
+#define row_int(row, value) row_datum(row, Int32GetDatum(value))
+#define row_bigint(row, value) row_datum(row, Int64GetDatum(value))
+#define row_bool(row, value) row_datum(row, BoolGetDatum(value))
+#define row_float(row, value, decimals)                                       \
+	row_datum(row, Float8GetDatum(rounded(value, decimals)))
+
+/* Make the column that was added last NULL. */
+static inline void
+row_null_if(Row *row, bool condition)
+{
+	row->nulls[row->count - 1] = condition;
+}
+
+/* For a function that returns one row. */
+extern Datum one_row(FunctionCallInfo fcinfo, Row *row);
+
+/* For a function that returns a set. */
 extern void begin_rows(FunctionCallInfo fcinfo);
-extern void add_row(FunctionCallInfo fcinfo, Datum *values);
+extern void add_row(FunctionCallInfo fcinfo, Row *row);
 
 #endif /* PIN_BENCH_CALL_H */

@@ -1,6 +1,6 @@
 /*
  * compat.h
- *		Everything that differs between the supported server versions.
+ *		The names and types that differ between the supported server versions.
  *
  * The rest of the extension uses the newest names.
  */
@@ -17,12 +17,25 @@
 #error "pin_bench needs PostgreSQL 14 or later"
 #endif
 
+#ifndef pg_always_inline
+#define pg_always_inline pg_attribute_always_inline
+#endif
+
 #if PG_VERSION_NUM < 160000
 #define RelFileLocator RelFileNode
 #define rd_locator rd_node
 #define DropRelationBuffers DropRelFileNodeBuffers
 #define InitBufferTag(tag, locator, fork, block)                              \
 	INIT_BUFFERTAG(*(tag), *(locator), fork, block)
+#define ClearBufferTag(tag) CLEAR_BUFFERTAG(*(tag))
+#define BufferTagsEqual(a, b) BUFFERTAGS_EQUAL(*(a), *(b))
+#define BufTagGetRelFileLocator(tag) ((tag)->rnode)
+#define RelFileLocatorEquals RelFileNodeEquals
+#define LOCATOR_TABLESPACE(locator) ((locator).spcNode)
+#define LOCATOR_RELATION(locator) ((locator).relNode)
+#else
+#define LOCATOR_TABLESPACE(locator) ((locator).spcOid)
+#define LOCATOR_RELATION(locator) ((locator).relNumber)
 #endif
 
 #if PG_VERSION_NUM < 170000
@@ -60,52 +73,15 @@ typedef pg_atomic_uint32 AtomicBufferState;
 #define UNPIN_IS_SUBTRACTION false
 #endif
 
+/* A tranche cannot be given back, so we borrow one; it only names waits. */
+#define BORROWED_TRANCHE LWTRANCHE_SHARED_TUPLESTORE
+
 /* Does BufferGetLSNAtomic() take the header lock? */
 #if PG_VERSION_NUM >= 190000 && defined(PG_HAVE_8BYTE_SINGLE_COPY_ATOMICITY)
 #define LSN_NEEDS_HEADER_LOCK() false
 #else
 #define LSN_NEEDS_HEADER_LOCK() XLogHintBitIsNeeded()
 #endif
-
-/* The number of backends that have a shared buffer pinned. */
-static inline int
-shared_refcount(Buffer buffer)
-{
-	BufferDesc *header = GetBufferDescriptor(buffer - 1);
-
-	return BUF_STATE_GET_REFCOUNT(state_atomic(read, &header->state));
-}
-
-/* Has this backend pinned a shared buffer?  No server says so directly. */
-static inline bool
-backend_has_pin(Buffer buffer)
-{
-#if PG_VERSION_NUM >= 170000
-	/* The description ends with the private refcount. */
-	char *description = DebugPrintBufferRefcount(buffer);
-	bool pinned = strcmp(strrchr(description, ' '), " 0)") != 0;
-
-	pfree(description);
-	return pinned;
-#else
-	/* Only a backend's first pin raises the shared refcount. */
-	BufferTag tag = GetBufferDescriptor(buffer - 1)->tag;
-	int before = shared_refcount(buffer);
-	bool pinned;
-
-#if PG_VERSION_NUM >= 160000
-	RelFileLocator locator = BufTagGetRelFileLocator(&tag);
-#else
-	RelFileLocator locator = tag.rnode;
-#endif
-
-	if (!ReadRecentBuffer(locator, tag.forkNum, tag.blockNum, buffer))
-		return false;
-	pinned = shared_refcount(buffer) == before;
-	ReleaseBuffer(buffer);
-	return pinned;
-#endif
-}
 
 /*
  * Enter a buffer number in a ResourceOwner as a pin would, with no pin behind

@@ -15,7 +15,7 @@
 #include "utils/resowner.h"
 
 #include "common/guard.h"
-#include "common/pages.h"
+#include "common/layout.h"
 
 #define MAX_ATTEMPTS 5
 
@@ -23,7 +23,14 @@
 #define LOCK_KEY_1 0x70696E62
 #define LOCK_KEY_2 0x656E6368
 
+typedef struct GuardedCall
+{
+	void (*body)(void *arg);
+	void *arg;
+} GuardedCall;
+
 static MemoryContext guard_context;
+static bool leader_has_lock;
 
 void
 on_guard_exit(void (*cleanup)(void *arg), void *arg)
@@ -37,30 +44,29 @@ on_guard_exit(void (*cleanup)(void *arg), void *arg)
 }
 
 static void
-release_turn(void *tag)
+release_run_lock(void *tag)
 {
 	LockRelease(tag, ExclusiveLock, true);
 }
 
 /*
- * Runs take turns, so that together they hold no more of the pool than one
- * may, and do not disturb each other's figures.  The tag names no database,
- * so it is the same in all.  It is a session lock because it must outlast the
- * abort, until the scratch pages are dropped.
+ * Runs go one at a time, so that together they hold no more of the pool than
+ * one may, and do not disturb each other's figures.  The tag names no
+ * database, so it is the same in all.  It is a session lock because it must
+ * outlast the abort, until the scratch pages are dropped.
  */
 static void
-wait_for_turn(void)
+take_run_lock(void)
 {
 	LOCKTAG *tag = palloc(sizeof(LOCKTAG));
 
 	SET_LOCKTAG_ADVISORY(*tag, InvalidOid, LOCK_KEY_1, LOCK_KEY_2, 2);
 	(void) LockAcquire(tag, ExclusiveLock, true, false);
-	on_guard_exit(release_turn, tag);
+	on_guard_exit(release_run_lock, tag);
 }
 
-/* Returns false if a scratch page was evicted. */
-static bool
-attempt(void (*body)(void *arg), void *arg)
+ErrorData *
+try_in_subtransaction(void (*body)(void *arg), void *arg, bool commit)
 {
 	MemoryContext caller_context = CurrentMemoryContext;
 	ResourceOwner caller_owner = CurrentResourceOwner;
@@ -69,42 +75,61 @@ attempt(void (*body)(void *arg), void *arg)
 	BeginInternalSubTransaction(NULL);
 	PG_TRY();
 	{
-		guard_context = AllocSetContextCreate(
-			CurTransactionContext, "pin_bench", ALLOCSET_DEFAULT_SIZES);
-		MemoryContextSwitchTo(guard_context);
-
-		wait_for_turn();
 		body(arg);
-
-		MemoryContextSwitchTo(caller_context);
-		MemoryContextDelete(guard_context);
-
-		/* Committing makes the server warn of any pin that the body leaked. */
-		ReleaseCurrentSubTransaction();
+		if (commit)
+			ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
 		MemoryContextSwitchTo(caller_context);
 		error = CopyErrorData();
 		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_END_TRY();
 
+	if (error != NULL || !commit)
+		RollbackAndReleaseCurrentSubTransaction();
 	MemoryContextSwitchTo(caller_context);
 	CurrentResourceOwner = caller_owner;
+	return error;
+}
 
-	if (error != NULL && !is_scratch_page_lost(error))
-		ReThrowError(error);
-	return error == NULL;
+static void
+attempt(void *arg)
+{
+	const GuardedCall *call = arg;
+
+	guard_context = AllocSetContextCreate(CurTransactionContext, "pin_bench",
+										  ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(guard_context);
+
+	if (!leader_has_lock)
+		take_run_lock();
+	call->body(call->arg);
+
+	MemoryContextSwitchTo(CurTransactionContext);
+	MemoryContextDelete(guard_context);
 }
 
 void
 run_guarded(void (*body)(void *arg), void *arg)
 {
 	for (int i = 0; i < MAX_ATTEMPTS; i++)
-		if (attempt(body, arg))
-			return;
+	{
+		/* Committing makes the server warn of any pin that the body leaked. */
+		ErrorData *error =
+			try_in_subtransaction(attempt, &(GuardedCall){body, arg}, true);
 
+		if (error == NULL)
+			return;
+		if (!is_scratch_page_lost(error))
+			ReThrowError(error);
+	}
 	report_pages_evicted();
+}
+
+void
+guard_under_leader(void)
+{
+	leader_has_lock = true;
 }

@@ -20,4 +20,14 @@ extern void run_guarded(void (*body)(void *arg), void *arg);
  */
 extern void on_guard_exit(void (*cleanup)(void *arg), void *arg);
 
+/* For a worker whose leader is inside a guard: do not wait for that one. */
+extern void guard_under_leader(void);
+
+/*
+ * What a guard is built on.  Returns the body's error, having rolled back, or
+ * NULL.
+ */
+extern ErrorData *try_in_subtransaction(void (*body)(void *arg), void *arg,
+										bool commit);
+
 #endif /* PIN_BENCH_GUARD_H */

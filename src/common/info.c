@@ -6,42 +6,16 @@
 
 #include "common/config_info.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/memutils.h"
 
 #include "common/call.h"
 #include "common/compat.h"
-#include "common/guard.h"
-#include "common/pages.h"
+#include "common/probes.h"
 #include "common/timing.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_info);
 
-#define CLOCK_SAMPLES 101
-
-/*
- * More than any version's ResourceOwner keeps in its array, and fewer than
- * would grow the refcount table and so disturb later runs.
- */
-#define PROBE_PINS 72
-
-enum
-{
-	COL_VERSION,
-	COL_VERSION_NUM,
-	COL_COMPILER,
-	COL_CFLAGS,
-	COL_OPTIMIZED,
-	COL_ASSERTIONS,
-	COL_CHECKSUMS,
-	COL_HUGE_PAGES,
-	COL_SHARED_BUFFERS,
-	COL_CLOCK,
-	COL_CLOCK_NS,
-	COL_PINS_USE_RESOWNER,
-	NUM_COLUMNS,
-};
+#define CLOCK_SAMPLES 11
 
 /* What pg_config would say, but from the running server's own binary. */
 static const char *
@@ -89,100 +63,56 @@ clock_cost_ns(void)
 	for (int i = 0; i < CLOCK_SAMPLES; i++)
 	{
 		int64 start = now_ns();
+		int64 enough = SHORTEST_SAMPLE_NS;
+		int64 elapsed;
+		int reads = 1;
 
-		samples[i] = now_ns() - start;
+		while ((elapsed = now_ns() - start) < enough)
+			reads++;
+		samples[i] = (double) elapsed / reads;
 	}
 	return summarize(samples, CLOCK_SAMPLES).median;
 }
 
-static int64
-top_memory_used(void)
+static const char *
+setting(const char *name)
 {
-	MemoryContextCounters totals = {0};
-
-	TopMemoryContext->methods->stats(TopMemoryContext, NULL, NULL, &totals,
-									 false);
-	return totals.totalspace - totals.freespace;
+	return GetConfigOptionByName(name, NULL, false);
 }
 
-/* The size that a ResourceOwner has after it has held the given pages. */
-static int64
-owner_size_after(Relation rel, CachedPage *pages, int count)
-{
-	ResourceOwner parent = CurrentResourceOwner;
-	ResourceOwner owner = ResourceOwnerCreate(parent, "pin_bench probe");
-	int64 before;
-
-	CurrentResourceOwner = owner;
-	for (int i = 0; i < count; i++)
-		pages[i].buffer = ReadBuffer(rel, pages[i].block);
-	for (int i = 0; i < count; i++)
-		ReleaseBuffer(pages[i].buffer);
-	CurrentResourceOwner = parent;
-
-	before = top_memory_used();
-	ResourceOwnerDelete(owner);
-	return before - top_memory_used();
-}
-
-/*
- * A patch can keep a pin's owner somewhere else, and then the ResourceOwner's
- * cost is no part of a pin's.  An owner is opaque, but it grows when used.
- */
-static void
-probe_resowner(void *result)
-{
-	PageSource *source = pages_open(InvalidOid, false);
-	CachedPage *pages = pages_load(source, PROBE_PINS, 1, 0);
-
-	*(bool *) result = owner_size_after(source->rel, pages, PROBE_PINS) >
-					   owner_size_after(source->rel, pages, 0);
-}
-
-static Datum
-setting_text(const char *name)
-{
-	return CStringGetTextDatum(GetConfigOptionByName(name, NULL, false));
-}
-
+/* Returns one row on the server's build, its clock, and what its pins do. */
 Datum
 pin_bench_info(PG_FUNCTION_ARGS)
 {
-	Datum values[NUM_COLUMNS];
-	bool nulls[NUM_COLUMNS] = {0};
+	Row row = {0};
 	const char *cflags = build_setting("CFLAGS");
 	char level = optimization_level(cflags);
 	bool pins_use_resowner = false;
+	bool probed = probe_pins_use_resowner(&pins_use_resowner);
 
-	values[COL_VERSION] = setting_text("server_version");
-	values[COL_VERSION_NUM] = Int32GetDatum(PG_VERSION_NUM);
-	values[COL_COMPILER] = CStringGetTextDatum(compiler());
-	values[COL_CFLAGS] = CStringGetTextDatum(cflags);
+	row_text(&row, setting("server_version"));
+	row_int(&row, PG_VERSION_NUM);
+	row_text(&row, compiler());
+	row_text(&row, cflags);
 
 	/* Meson records no configure line, and may leave -O out of the flags. */
-	values[COL_OPTIMIZED] =
-		BoolGetDatum(level != 0 && level != '0' && level != 'g');
-	nulls[COL_OPTIMIZED] = level == 0 && *build_setting("CONFIGURE") == '\0';
+	row_bool(&row, level != 0 && level != '0' && level != 'g');
+	row_null_if(&row, level == 0 && *build_setting("CONFIGURE") == '\0');
 
-	values[COL_ASSERTIONS] = BoolGetDatum(
-		strcmp(GetConfigOption("debug_assertions", false, false), "on") == 0);
-	values[COL_CHECKSUMS] = BoolGetDatum(
-		strcmp(GetConfigOptionByName("data_checksums", NULL, false), "on") ==
-		0);
+	row_bool(&row, strcmp(setting("debug_assertions"), "on") == 0);
+	row_bool(&row, strcmp(setting("data_checksums"), "on") == 0);
 
 	/* Before 17 the server says only what was asked for. */
-	values[COL_HUGE_PAGES] =
-		setting_text(GetConfigOption("huge_pages_status", true, false) ?
-						 "huge_pages_status" :
-						 "huge_pages");
-	values[COL_SHARED_BUFFERS] = Int32GetDatum(NBuffers);
-	values[COL_CLOCK] = CStringGetTextDatum(CLOCK_NAME);
-	values[COL_CLOCK_NS] = Float8GetDatum(clock_cost_ns());
+	row_text(&row, setting(GetConfigOption("huge_pages_status", true, false) ?
+							   "huge_pages_status" :
+							   "huge_pages"));
+	row_int(&row, NBuffers);
+	row_text(&row, CLOCK_NAME);
+	row_float(&row, clock_cost_ns(), 1);
 
-	nulls[COL_PINS_USE_RESOWNER] = NBuffers / 2 < PROBE_PINS;
-	if (!nulls[COL_PINS_USE_RESOWNER])
-		run_guarded(probe_resowner, &pins_use_resowner);
-	values[COL_PINS_USE_RESOWNER] = BoolGetDatum(pins_use_resowner);
+	row_bool(&row, pins_use_resowner);
+	row_null_if(&row, !probed);
+	row_bool(&row, probe_pins_lock_mapping());
 
-	return one_row(fcinfo, values, nulls);
+	return one_row(fcinfo, &row);
 }

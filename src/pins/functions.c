@@ -4,12 +4,8 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
-#include "common/call.h"
-#include "common/guard.h"
-#include "pins/run.h"
-#include "common/timing.h"
+#include "common/probes.h"
+#include "pins/measure.h"
 #include "pins/trace.h"
 
 PG_FUNCTION_INFO_V1(pin_bench);
@@ -32,43 +28,42 @@ enum
 	ARG_PRESSURE,
 	ARG_SAMPLES,
 	ARG_KEEP,
+	ARG_PAGE_ORDER, /* and pool comes next */
+	ARG_TRACE_PAGE_ORDER = ARG_OPS + 1,
 };
 
-#define EMPTY_SAMPLES 5
-
-typedef struct Measurement
-{
-	RunOptions options;
-	int count;
-	double *samples;
-	int ops; /* in each sample */
-} Measurement;
+#define RATIO_DECIMALS 6
 
 static RunOptions
-read_options(FunctionCallInfo fcinfo)
+read_options(FunctionCallInfo fcinfo, int page_order_argno)
 {
 	RunOptions options = {0};
+	ScheduleOptions *schedule = &options.schedule;
 
-	options.pins = arg_int(fcinfo, ARG_PINS, "pins", 1, MAX_PINS);
-	options.pattern =
+	schedule->pins = arg_int(fcinfo, ARG_PINS, "pins", 1, MAX_PINS);
+	schedule->pattern =
 		arg_choice(fcinfo, ARG_PATTERN, "pattern", pattern_names);
 	options.layer =
 		&layers[arg_choice(fcinfo, ARG_LAYER, "layer", layer_names)];
-	options.shape = arg_choice(fcinfo, ARG_SHAPE, "shape", shape_names);
+	schedule->shape = arg_choice(fcinfo, ARG_SHAPE, "shape", shape_names);
 	options.background =
 		arg_int(fcinfo, ARG_BACKGROUND, "background", 0, MAX_PINS);
 	options.stride = arg_int(fcinfo, ARG_STRIDE, "stride", 1, MAX_STRIDE);
-	options.seed = arg_int(fcinfo, ARG_SEED, "seed", 0, PG_UINT32_MAX);
-	options.ops = arg_int(fcinfo, ARG_OPS, "ops", 1, MAX_OPS);
+	schedule->seed = arg_int(fcinfo, ARG_SEED, "seed", 0, PG_UINT32_MAX);
+	schedule->ops = arg_int(fcinfo, ARG_OPS, "ops", 1, MAX_OPS);
+	schedule->page_order = arg_added_choice(fcinfo, page_order_argno,
+											"page_order", page_order_names);
+	options.source.pool =
+		arg_added_choice(fcinfo, page_order_argno + 1, "pool", pool_names);
 
 	if (!PG_ARGISNULL(ARG_PAGES))
-		options.pages =
-			arg_int(fcinfo, ARG_PAGES, "pages", options.pins, 4 * MAX_PINS);
+		schedule->pages =
+			arg_int(fcinfo, ARG_PAGES, "pages", schedule->pins, MAX_PAGES);
 
 	if (!PG_ARGISNULL(ARG_RELATION))
 	{
-		options.relid = PG_GETARG_OID(ARG_RELATION);
-		if (!OidIsValid(options.relid))
+		options.source.relid = PG_GETARG_OID(ARG_RELATION);
+		if (!OidIsValid(options.source.relid))
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 					errmsg("relation with OID 0 does not exist"),
 					errhint("Pass NULL to use scratch pages."));
@@ -76,128 +71,112 @@ read_options(FunctionCallInfo fcinfo)
 	return options;
 }
 
-static void
-take_samples(void *arg)
-{
-	Measurement *measurement = arg;
-	Run *run = run_begin(&measurement->options);
-
-	run_sample(run, measurement->samples, measurement->count);
-	run_end(run);
-
-	measurement->options = run->options;
-	measurement->ops = run->schedule->nsteps;
-}
-
 static Measurement
-measure(RunOptions options, int count)
+measurement_as_asked(FunctionCallInfo fcinfo)
 {
-	Measurement measurement = {
-		.options = options,
-		.count = count,
-		.samples = palloc(count * sizeof(double)),
-	};
+	Measurement measurement = {.options =
+								   read_options(fcinfo, ARG_PAGE_ORDER)};
 
-	run_guarded(take_samples, &measurement);
+	measurement.options.pressure =
+		arg_int(fcinfo, ARG_PRESSURE, "pressure", 0, MAX_PRESSURE);
+	measurement.options.source.keep = arg_bool(fcinfo, ARG_KEEP, "keep");
+	measurement.count =
+		arg_int(fcinfo, ARG_SAMPLES, "samples", 1, MAX_SAMPLES);
 	return measurement;
 }
 
-static Measurement
-measure_as_asked(FunctionCallInfo fcinfo)
+/* A row with the columns that come before the figures. */
+static Row
+begin_row(const RunOptions *options)
 {
-	RunOptions options = read_options(fcinfo);
+	Row row = {0};
 
-	options.pressure =
-		arg_int(fcinfo, ARG_PRESSURE, "pressure", 0, MAX_PRESSURE);
-	options.keep = arg_bool(fcinfo, ARG_KEEP, "keep");
-	return measure(options,
-				   arg_int(fcinfo, ARG_SAMPLES, "samples", 1, MAX_SAMPLES));
+	row_int(&row, options->schedule.pins);
+	row_text(&row, pattern_names[options->schedule.pattern]);
+	row_text(&row, layer_names[options->layer - layers]);
+	row_text(&row, shape_names[options->schedule.shape]);
+	row_int(&row, options->schedule.pages);
+	return row;
 }
 
-/* The loop's own part of a figure, which is reported and not subtracted. */
-static double
-empty_loop_ns(RunOptions options)
+static void
+end_row(Row *row, const Measurement *measurement, double hits)
 {
-	options.layer = empty_layer;
-	options.relid = InvalidOid;
-	options.background = 0;
-	options.stride = 1;
-	options.pins = Min(options.pins, NBuffers / 2);
-	options.pages = Min(options.pages, NBuffers / 2);
-	return summarize(measure(options, EMPTY_SAMPLES).samples, EMPTY_SAMPLES)
-		.median;
+	row_text(row, page_order_names[measurement->options.schedule.page_order]);
+	row_text(row, pool_names[measurement->options.source.pool]);
+	row_float(row, hits, RATIO_DECIMALS);
+	row_text(row, measurement->in_fresh_backend ? "fresh" : "caller");
 }
 
-/* Fill in the columns that say what was measured; returns the next one. */
-static Datum *
-describe(const Measurement *measurement, Datum *column)
-{
-	const RunOptions *options = &measurement->options;
-
-	*column++ = Int32GetDatum(options->pins);
-	*column++ = CStringGetTextDatum(pattern_names[options->pattern]);
-	*column++ = CStringGetTextDatum(layer_names[options->layer - layers]);
-	*column++ = CStringGetTextDatum(shape_names[options->shape]);
-	*column++ = Int32GetDatum(options->pages);
-	return column;
-}
-
+/* Times a pin and its release, and returns the median sample as one row. */
 Datum
 pin_bench(PG_FUNCTION_ARGS)
 {
-	Measurement measurement = measure_as_asked(fcinfo);
-	Summary summary = summarize(measurement.samples, measurement.count);
-	Datum values[9];
-	Datum *column = describe(&measurement, values);
+	Measurement measurement = measurement_as_asked(fcinfo);
+	const Layer *layer = measurement.options.layer;
+	Summary summary;
+	Row row;
 
-	*column++ = three_decimals(summary.median);
-	*column++ = three_decimals(summary.low);
-	*column++ = three_decimals(summary.high);
-	*column = three_decimals(measurement.options.layer == empty_layer ?
-								 summary.median :
-								 empty_loop_ns(measurement.options));
+	measurement.wants_empty = layer != empty_layer;
+	measure_pins(&measurement);
+	summary = summarize_samples(measurement.samples, measurement.count);
 
-	return one_row(fcinfo, values, NULL);
+	if (layer == mapping_layer && !probe_pins_lock_mapping())
+		ereport(NOTICE,
+				errmsg("layer \"mapping\" is not what a pin does on this "
+					   "server"),
+				errdetail("A buffer hit here takes no lock on the mapping "
+						  "table."));
+
+	row = begin_row(&measurement.options);
+	row_summary(&row, summary);
+	row_float(&row,
+			  layer == empty_layer ? summary.median : measurement.empty_ns,
+			  NS_DECIMALS);
+	end_row(&row, &measurement,
+			hit_ratio(measurement.samples, measurement.count));
+	return one_row(fcinfo, &row);
 }
 
+/* Times a pin and its release, and returns a row for each sample. */
 Datum
 pin_bench_samples(PG_FUNCTION_ARGS)
 {
-	Measurement measurement = measure_as_asked(fcinfo);
-	Datum values[8];
-	Datum *column = describe(&measurement, values);
+	Measurement measurement = measurement_as_asked(fcinfo);
+
+	measure_pins(&measurement);
 
 	begin_rows(fcinfo);
 	for (int i = 0; i < measurement.count; i++)
 	{
-		column[0] = Int32GetDatum(i + 1);
-		column[1] = Int32GetDatum(measurement.ops);
-		column[2] = three_decimals(measurement.samples[i]);
-		add_row(fcinfo, values);
+		Row row = begin_row(&measurement.options);
+
+		row_sample(&row, measurement.samples, i);
+		end_row(&row, &measurement, hit_ratio(&measurement.samples[i], 1));
+		add_row(fcinfo, &row);
 	}
 	return (Datum) 0;
 }
 
+/* Plays one sample untimed, and returns a row for each pin and release. */
 Datum
 pin_bench_trace(PG_FUNCTION_ARGS)
 {
-	RunOptions options = read_options(fcinfo);
+	RunOptions options = read_options(fcinfo, ARG_TRACE_PAGE_ORDER);
 	Trace trace = run_trace(&options);
-	Datum pin = CStringGetTextDatum("pin");
-	Datum release = CStringGetTextDatum("release");
 
 	begin_rows(fcinfo);
 	for (int i = 0; i < trace.count; i++)
 	{
 		const TraceEvent *event = &trace.events[i];
-		Datum values[] = {
-			Int32GetDatum(i + 1),		  Int32GetDatum(event->page),
-			Int32GetDatum(event->buffer), event->pin ? pin : release,
-			Int32GetDatum(event->held),
-		};
+		Row row = {0};
 
-		CHECK_FOR_INTERRUPTS();
-		add_row(fcinfo, values);
+		row_int(&row, i + 1);
+		row_int(&row, event->page);
+		row_int(&row, event->buffer);
+		row_text(&row, event->pin ? "pin" : "release");
+		row_int(&row, event->held);
+		add_row(fcinfo, &row);
 	}
 	return (Datum) 0;
 }

@@ -7,7 +7,6 @@
 
 #include "utils/resowner.h"
 
-#include "common/pages.h"
 #include "pins/schedule.h"
 
 #define MAX_STRIDE 4096
@@ -16,16 +15,17 @@
 typedef struct Run Run;
 
 /* What has to exist before a layer can be played. */
-typedef enum Footing
+typedef enum LayerNeeds
 {
-	FOOTING_NUMBERS,   /* buffer numbers, with no pages behind them */
-	FOOTING_SHARED,	   /* pages in shared buffers */
-	FOOTING_TEMPORARY, /* pages in temporary buffers */
-} Footing;
+	NEEDS_NUMBERS,		/* buffer numbers, with no pages behind them */
+	NEEDS_CACHED_PAGES, /* pages that stay in shared buffers */
+	NEEDS_PAGES,		/* the same, or pages that it can read in */
+	NEEDS_LOCAL_PAGES,	/* pages in temporary buffers */
+} LayerNeeds;
 
 typedef struct Layer
 {
-	Footing footing;
+	LayerNeeds needs;
 	int base_pins; /* real pins held on each page throughout */
 	PinFunction pin;
 	ReleaseFunction release;
@@ -35,30 +35,25 @@ typedef struct Layer
 extern const char *const layer_names[];
 extern const Layer layers[];
 extern const Layer *const empty_layer;
+extern const Layer *const mapping_layer;
 
 typedef struct RunOptions
 {
-	int pins;
-	Pattern pattern;
 	const Layer *layer;
-	Shape shape;
-	int pages; /* 0 asks for the default */
-	Oid relid;
+	ScheduleOptions schedule; /* 0 pages asks for the default */
+	PageSource source;		  /* run_begin() sets its seed and "local" */
 	int background;
 	int stride;
 	int pressure;
-	int ops;
-	uint32 seed;
-	bool keep;
 } RunOptions;
 
 struct Run
 {
 	/* what the layers use */
-	Relation rel;
-	CachedPage *pages; /* the working set, then the background's pages */
 	ResourceOwner made_up_owner;
 	bool missed; /* a page was not in its buffer */
+	int zero;	 /* which the compiler cannot know */
+	int carry;	 /* also 0, but not until the last op has finished */
 
 	int pressure; /* bytes to read before each pin */
 	const char *arena;
@@ -66,7 +61,7 @@ struct Run
 
 	/* the rest */
 	RunOptions options; /* with the pages really used */
-	PageSource *source;
+	WorkingSet *set;	/* the schedule's pages, then the background's */
 	Schedule *schedule;
 	int nbackground; /* background pins taken so far */
 	Buffer *background;
@@ -79,7 +74,9 @@ extern void apply_pressure(Run *run);
 
 /* Call these inside run_guarded(). */
 extern Run *run_begin(const RunOptions *options);
-extern void run_sample(Run *run, double *samples, int count);
 extern void run_end(Run *run);
+
+/* In place of run_begin(), for pages that the caller has made ready. */
+extern Run *run_begin_on(const RunOptions *options, WorkingSet *set);
 
 #endif /* PIN_BENCH_RUN_H */

@@ -2,16 +2,15 @@
  * schedule.c
  *		Which page to pin and which pin to release at each step.
  *
- * The pattern decides only the order of release.  Pages are always pinned as
- * a scan would pin them, round and round the working set, passing over any
- * that is held.  So patterns differ in nothing else, and the last sample does
- * the same kind of work as the first.
+ * The pattern decides only the order of release, and the page order only which
+ * page is pinned: never one that is held.  So patterns differ in nothing else,
+ * and the last sample does the same kind of work as the first.
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "port/pg_bitutils.h"
 
+#include "common/random.h"
 #include "pins/schedule.h"
 
 const char *const pattern_names[] = {"fifo", "lifo", "random", NULL};
@@ -20,31 +19,56 @@ const char *const shape_names[] = {"window", "batch", NULL};
 #define PAGE_WORD(page) ((page) / 64)
 #define PAGE_BIT(page) (UINT64CONST(1) << ((page) % 64))
 
-/* Not pg_prng, which 14 lacks: compared servers must get the same steps. */
-static int
-random_below(Schedule *schedule, int limit)
+/* Draws that may all find a held page, before a neighbour is taken. */
+#define MAX_DRAWS 16
+
+static bool
+is_held(const Schedule *schedule, int page)
 {
-	schedule->random_state += 0x9E3779B9;
-	return ((uint64) murmurhash32(schedule->random_state) * limit) >> 32;
+	return schedule->page_held[PAGE_WORD(page)] & PAGE_BIT(page);
 }
 
-/* The next page that is not held, going round from the last one taken. */
-static int
-take_page(Schedule *schedule)
+static void
+toggle_held(Schedule *schedule, int page)
 {
-	int page = schedule->next_page;
+	schedule->page_held[PAGE_WORD(page)] ^= PAGE_BIT(page);
+}
 
+/* The first page that is not held, going round from the given one. */
+static int
+unheld_from(const Schedule *schedule, int page)
+{
 	for (;;)
 	{
 		uint64 unheld = ~schedule->page_held[PAGE_WORD(page)] >> (page % 64);
 
 		page += unheld ? pg_rightmost_one_pos64(unheld) : 64 - page % 64;
-		if (page >= schedule->pages)
+		if (page >= schedule->options.pages)
 			page = 0;
 		else if (unheld)
-			break;
+			return page;
 	}
-	schedule->next_page = page + 1;
+}
+
+static int
+take_page(Schedule *schedule, PageOrder order)
+{
+	int page;
+
+	CHECK_FOR_INTERRUPTS();
+	if (order == ORDER_SEQUENTIAL)
+	{
+		page = unheld_from(schedule, schedule->next_page);
+		schedule->next_page = page + 1;
+	}
+	else
+	{
+		page = draw_page(&schedule->draws);
+		for (int i = 1; i < MAX_DRAWS && is_held(schedule, page); i++)
+			page = draw_page(&schedule->draws);
+		page = unheld_from(schedule, page);
+	}
+	toggle_held(schedule, page);
 	return page;
 }
 
@@ -53,17 +77,17 @@ slot_to_release(Schedule *schedule)
 {
 	int slot = schedule->oldest_slot;
 
-	if (schedule->pattern == PATTERN_LIFO)
-		return schedule->pins - 1;
-	if (schedule->pattern == PATTERN_RANDOM)
-		return random_below(schedule, schedule->pins);
+	if (schedule->options.pattern == PATTERN_LIFO)
+		return schedule->options.pins - 1;
+	if (schedule->options.pattern == PATTERN_RANDOM)
+		return random_below(&schedule->random_state, schedule->options.pins);
 
-	schedule->oldest_slot = (slot + 1 < schedule->pins) ? slot + 1 : 0;
+	schedule->oldest_slot = (slot + 1 < schedule->options.pins) ? slot + 1 : 0;
 	return slot;
 }
 
 static void
-advance_window(Schedule *schedule)
+advance_window(Schedule *schedule, PageOrder order)
 {
 	for (int i = 0; i < schedule->nsteps; i++)
 	{
@@ -71,14 +95,12 @@ advance_window(Schedule *schedule)
 		int page = schedule->slot_page[slot];
 
 		/* With no spare page there is no choice, and so no need to search. */
-		if (schedule->pages > schedule->pins)
+		if (schedule->options.pages > schedule->options.pins)
 		{
 			int released = page;
 
-			CHECK_FOR_INTERRUPTS();
-			page = take_page(schedule);
-			schedule->page_held[PAGE_WORD(released)] &= ~PAGE_BIT(released);
-			schedule->page_held[PAGE_WORD(page)] |= PAGE_BIT(page);
+			page = take_page(schedule, order);
+			toggle_held(schedule, released);
 			schedule->slot_page[slot] = page;
 		}
 		schedule->steps[i] = (Step){.slot = slot, .page = page};
@@ -86,61 +108,71 @@ advance_window(Schedule *schedule)
 }
 
 static void
-advance_batch(Schedule *schedule, Step *batch)
+advance_batch(Schedule *schedule, PageOrder order, Step *batch)
 {
-	int pins = schedule->pins;
+	int pins = schedule->options.pins;
 
 	for (int i = 0; i < pins; i++)
 	{
-		batch[i].page = take_page(schedule);
-		batch[i].slot = schedule->pattern == PATTERN_LIFO ? pins - 1 - i : i;
+		batch[i].page = take_page(schedule, order);
+		batch[i].slot =
+			schedule->options.pattern == PATTERN_LIFO ? pins - 1 - i : i;
 
-		if (schedule->pattern == PATTERN_RANDOM)
+		if (schedule->options.pattern == PATTERN_RANDOM)
 		{
-			int other = random_below(schedule, i + 1);
+			int other = random_below(&schedule->random_state, i + 1);
 
 			batch[i].slot = batch[other].slot;
 			batch[other].slot = i;
 		}
 	}
+	for (int i = 0; i < pins; i++)
+		toggle_held(schedule, batch[i].page);
 }
 
 void
-schedule_advance(Schedule *schedule)
+schedule_advance(Schedule *schedule, PageOrder order)
 {
-	if (schedule->shape == SHAPE_WINDOW)
-		advance_window(schedule);
+	Step *steps = schedule->steps;
+
+	if (schedule->options.shape == SHAPE_WINDOW)
+		advance_window(schedule, order);
 	else
-		for (int i = 0; i < schedule->nsteps; i += schedule->pins)
-			advance_batch(schedule, &schedule->steps[i]);
+		for (int i = 0; i < schedule->nsteps; i += schedule->options.pins)
+			advance_batch(schedule, order, &steps[i]);
+
+	for (int i = 0; i < schedule->nsteps; i++)
+		steps[i].address = working_set_page(schedule->set, steps[i].page);
 }
 
 Schedule *
-schedule_create(int pins, int pages, Pattern pattern, Shape shape, int ops,
-				uint32 seed)
+schedule_create(const ScheduleOptions *options, const WorkingSet *set)
 {
 	Schedule *schedule = palloc0(sizeof(Schedule));
+	int pins = options->pins;
+	int pages = options->pages;
 
 	Assert(pins >= 1 && pages >= pins);
 
-	schedule->pins = pins;
-	schedule->pages = pages;
-	schedule->pattern = pattern;
-	schedule->shape = shape;
-	schedule->nsteps =
-		shape == SHAPE_BATCH ? (ops + pins - 1) / pins * pins : ops;
+	schedule->options = *options;
+	schedule->set = set;
+	schedule->nsteps = options->shape == SHAPE_BATCH ?
+						   (options->ops + pins - 1) / pins * pins :
+						   options->ops;
+	schedule->to_pin = schedule->to_release = (StepRange){0, pins};
 	schedule->steps = palloc(schedule->nsteps * sizeof(Step));
 	schedule->held = palloc0(pins * sizeof(Buffer));
 	schedule->page_held = palloc0((PAGE_WORD(pages) + 1) * sizeof(uint64));
-	schedule->random_state = murmurhash32(seed);
+	schedule->random_state = murmurhash32(options->seed);
+	schedule->draws = page_draws(options->page_order, pages, options->seed, 0);
 
-	if (shape == SHAPE_WINDOW)
+	if (options->shape == SHAPE_WINDOW)
 	{
 		schedule->slot_page = palloc(pins * sizeof(int32));
 		for (int page = 0; page < pins; page++)
 		{
 			schedule->slot_page[page] = page;
-			schedule->page_held[PAGE_WORD(page)] |= PAGE_BIT(page);
+			toggle_held(schedule, page);
 		}
 		schedule->next_page = pins;
 	}
@@ -150,13 +182,15 @@ schedule_create(int pins, int pages, Pattern pattern, Shape shape, int ops,
 void
 schedule_begin(Schedule *schedule, PinFunction pin, void *arg)
 {
-	if (schedule->shape == SHAPE_BATCH)
+	if (schedule->options.shape == SHAPE_BATCH)
 		return;
 
-	for (int slot = 0; slot < schedule->pins; slot++)
+	for (int slot = 0; slot < schedule->options.pins; slot++)
 	{
+		Step step = step_to_pin(schedule->set, schedule->slot_page[slot]);
+
 		CHECK_FOR_INTERRUPTS();
-		schedule->held[slot] = pin(arg, schedule->slot_page[slot]);
+		schedule->held[slot] = pin(arg, &step);
 	}
 }
 
@@ -164,7 +198,7 @@ schedule_begin(Schedule *schedule, PinFunction pin, void *arg)
 void
 schedule_end(Schedule *schedule, ReleaseFunction release, void *arg)
 {
-	for (int slot = 0; slot < schedule->pins; slot++)
+	for (int slot = 0; slot < schedule->options.pins; slot++)
 	{
 		if (schedule->held[slot] != InvalidBuffer)
 			release(arg, schedule->held[slot]);

@@ -9,7 +9,7 @@
 
 #include "utils/hsearch.h"
 
-#include "common/compat.h"
+#include "common/buffers.h"
 #include "common/guard.h"
 #include "pins/trace.h"
 
@@ -31,7 +31,9 @@ typedef struct Tracer
 static int
 is_pinned(const Run *run, Buffer buffer)
 {
-	if (run->source->scratch && run->options.layer->footing == FOOTING_NUMBERS)
+	if (buffer == InvalidBuffer ||
+		(run->set->layout.scratch &&
+		 run->options.layer->needs == NEEDS_NUMBERS))
 		return 0;
 	if (BufferIsLocal(buffer))
 		return LocalRefCount[-buffer - 1] > 0;
@@ -47,19 +49,19 @@ record(Tracer *tracer, bool pin, const PageOfBuffer *entry, int was_pinned)
 }
 
 static Buffer
-traced_pin(void *arg, int page)
+traced_pin(void *arg, const Step *step)
 {
 	Tracer *tracer = arg;
 	Run *run = tracer->run;
-	int was_pinned = is_pinned(run, run->pages[page].buffer);
-	Buffer buffer = run->options.layer->pin(run, page);
+	int was_pinned = is_pinned(run, step->address.buffer);
+	Buffer buffer = run->options.layer->pin(run, step);
 	PageOfBuffer *entry =
-		hash_search(tracer->page_of, &buffer, HASH_FIND, NULL);
+		hash_search(tracer->page_of, &buffer, HASH_ENTER, NULL);
 
-	if (entry == NULL)
+	if (buffer != step->address.buffer && !run->set->exceeds_pool)
 		report_pages_evicted();
-	else
-		record(tracer, true, entry, was_pinned);
+	entry->page = step->page;
+	record(tracer, true, entry, was_pinned);
 	return buffer;
 }
 
@@ -79,7 +81,7 @@ trace_one_sample(void *arg)
 {
 	Tracer *tracer = arg;
 	Run *run = run_begin(tracer->options);
-	int npages = run->options.pages + run->options.background;
+	int npages = run->options.schedule.pages + run->options.background;
 	HASHCTL table = {
 		.keysize = sizeof(Buffer),
 		.entrysize = sizeof(PageOfBuffer),
@@ -89,20 +91,17 @@ trace_one_sample(void *arg)
 	tracer->run = run;
 	tracer->trace.count = 0;
 	tracer->held = 0;
-	tracer->page_of = hash_create("pin_bench trace", npages, &table,
-								  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	tracer->page_of =
+		hash_create("pin_bench trace", run->options.schedule.pins, &table,
+					HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 
+	for (int i = 0; run->set->exceeds_pool && i < run->nbackground; i++)
+		tracer->held += is_pinned(run, run->background[i]);
 	for (int page = 0; page < npages; page++)
-	{
-		PageOfBuffer *entry = hash_search(
-			tracer->page_of, &run->pages[page].buffer, HASH_ENTER, NULL);
-
-		entry->page = page;
-		tracer->held += is_pinned(run, entry->buffer);
-	}
+		tracer->held += is_pinned(run, run->set->pages[page].buffer);
 
 	schedule_begin(run->schedule, traced_pin, tracer);
-	schedule_advance(run->schedule);
+	schedule_advance(run->schedule, run->options.schedule.page_order);
 	schedule_play(run->schedule, traced_pin, traced_release, tracer);
 	run_end(run);
 }
@@ -114,7 +113,8 @@ run_trace(const RunOptions *options)
 
 	/* Room for a window's first pins, or for rounding up to a batch. */
 	tracer.trace.events =
-		palloc(2 * (options->pins + options->ops) * sizeof(TraceEvent));
+		palloc(2 * (options->schedule.pins + options->schedule.ops) *
+			   sizeof(TraceEvent));
 
 	run_guarded(trace_one_sample, &tracer);
 	return tracer.trace;

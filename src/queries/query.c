@@ -9,23 +9,26 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xact.h"
 #include "catalog/catalog.h"
 #include "commands/prepare.h"
 #include "commands/tablecmds.h"
 #include "executor/instrument.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "common/call.h"
 #include "common/compat.h"
-#include "queries/query.h"
+#include "common/guard.h"
 #include "common/timing.h"
+#include "queries/query.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_query);
 PG_FUNCTION_INFO_V1(pin_bench_evict);
+
+#define EVICT_HINT "Pass a table of your own that is not temporary."
 
 ExecuteStmt *
 arg_statement(FunctionCallInfo fcinfo, int argno)
@@ -50,24 +53,36 @@ arg_statement(FunctionCallInfo fcinfo, int argno)
 	return statement;
 }
 
+typedef struct QueryCall
+{
+	ExecuteStmt *statement;
+	Execution result;
+} QueryCall;
+
 /* Never inlined: a profiler finds the measured work by this name. */
 static pg_noinline void
-timed_query(ExecuteStmt *statement, Execution *result)
+timed_query(void *arg)
 {
+	QueryCall *call = arg;
 	ParseState *parser = make_parsestate(NULL);
 	BufferUsage before = pgBufferUsage;
 	QueryCompletion completion;
 	int64 start = now_ns();
 
-	ExecuteQuery(parser, statement, NULL, NULL, None_Receiver, &completion);
+	ExecuteQuery(parser, call->statement, NULL, NULL, None_Receiver,
+				 &completion);
 
-	*result = (Execution){
+	call->result = (Execution){
 		.ns = now_ns() - start,
 		.rows = (int64) completion.nprocessed,
 		.buffer_hits = pgBufferUsage.shared_blks_hit - before.shared_blks_hit,
 		.buffer_reads =
 			pgBufferUsage.shared_blks_read - before.shared_blks_read,
 	};
+
+	/* A coarse clock may not have moved, but some time has passed. */
+	if (call->result.ns == 0)
+		call->result.ns = (clock_tick_ns() + 1) / 2;
 }
 
 /*
@@ -77,33 +92,15 @@ timed_query(ExecuteStmt *statement, Execution *result)
 Execution
 execute_and_roll_back(ExecuteStmt *statement)
 {
-	MemoryContext caller_context = CurrentMemoryContext;
-	ResourceOwner caller_owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-	Execution result = {0};
-
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		timed_query(statement, &result);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller_context);
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(caller_context);
-	CurrentResourceOwner = caller_owner;
+	QueryCall call = {.statement = statement};
+	ErrorData *error = try_in_subtransaction(timed_query, &call, false);
 
 	if (error != NULL)
 		ReThrowError(error);
-	return result;
+	return call.result;
 }
 
+/* Executes a prepared statement again and again, and returns a row for each. */
 Datum
 pin_bench_query(PG_FUNCTION_ARGS)
 {
@@ -114,47 +111,54 @@ pin_bench_query(PG_FUNCTION_ARGS)
 	for (int sample = 1; sample <= samples; sample++)
 	{
 		Execution execution = execute_and_roll_back(statement);
-		Datum values[] = {
-			Int32GetDatum(sample),
-			Int64GetDatum(execution.ns),
-			Int64GetDatum(execution.rows),
-			Int64GetDatum(execution.buffer_hits),
-			Int64GetDatum(execution.buffer_reads),
-		};
+		Row row = {0};
 
-		add_row(fcinfo, values);
-		CHECK_FOR_INTERRUPTS();
+		row_int(&row, sample);
+		row_bigint(&row, execution.ns);
+		row_bigint(&row, execution.rows);
+		row_bigint(&row, execution.buffer_hits);
+		row_bigint(&row, execution.buffer_reads);
+		add_row(fcinfo, &row);
 	}
 	return (Datum) 0;
 }
 
-/* Put a table out of shared buffers, so that its next scan has to read. */
-Datum
-pin_bench_evict(PG_FUNCTION_ARGS)
+static void
+require_owner(Oid relid)
 {
-	const char *hint = "Pass a table of your own that is not temporary.";
-	ForkNumber fork = MAIN_FORKNUM;
-	BlockNumber first_block = 0;
-	Oid relid = PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0);
 	char *name = get_rel_name(relid);
-	Relation rel;
 
 	if (name == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation is null or does not exist"),
-				errhint("%s", hint));
-
-	/* Ownership comes first, so that no stranger can queue for the lock. */
+				errhint(EVICT_HINT));
 	RangeVarCallbackOwnsRelation(makeRangeVar(NULL, name, -1), relid,
 								 InvalidOid, NULL);
+}
 
-	/* With this lock nobody dirties a page between the flush and the drop. */
-	rel = relation_open(relid, AccessExclusiveLock);
+/* Puts a table out of shared buffers, so that its next scan has to read. */
+Datum
+pin_bench_evict(PG_FUNCTION_ARGS)
+{
+	ForkNumber fork = MAIN_FORKNUM;
+	BlockNumber first_block = 0;
+	Oid relid = PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0);
+	Relation rel;
+
+	/*
+	 * With this lock nobody dirties a page between the flush and the drop.
+	 * No stranger may queue for it, and the table may go while we wait.
+	 */
+	require_owner(relid);
+	LockRelationOid(relid, AccessExclusiveLock);
+	require_owner(relid);
+
+	rel = relation_open(relid, NoLock);
 	if (rel->rd_rel->relkind != RELKIND_RELATION ||
 		RelationUsesLocalBuffers(rel) || IsSystemRelation(rel))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot evict \"%s\"", RelationGetRelationName(rel)),
-				errhint("%s", hint));
+				errhint(EVICT_HINT));
 	CheckTableNotInUse(rel, "evict");
 
 	FlushRelationBuffers(rel);

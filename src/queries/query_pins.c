@@ -14,16 +14,15 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
-#include "common/call.h"
-#include "common/compat.h"
-#include "queries/query.h"
+#include "common/buffers.h"
 #include "common/timing.h"
+#include "queries/query.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_query_pins);
 
 #define MAX_COUNTS 64
 
-typedef struct Census
+typedef struct PinCounts
 {
 	int64 spacing; /* buffer accesses from one count to the next */
 	int64 last;	   /* buffer_accesses() at the last count */
@@ -31,9 +30,9 @@ typedef struct Census
 	int peak;
 	int ncounts;
 	double counts[MAX_COUNTS];
-} Census;
+} PinCounts;
 
-static Census *census; /* NULL unless a query is being watched */
+static PinCounts *watched; /* NULL unless a query is being watched */
 static ExecutorStart_hook_type next_executor_start;
 
 static int64
@@ -57,22 +56,23 @@ count_if_due(void)
 {
 	int held;
 
-	if (census == NULL || buffer_accesses() < census->last + census->spacing)
+	if (watched == NULL ||
+		buffer_accesses() < watched->last + watched->spacing)
 		return;
 
 	/* The query's length is not known, so thin the counts out as it goes. */
-	if (census->ncounts == MAX_COUNTS)
+	if (watched->ncounts == MAX_COUNTS)
 	{
-		census->ncounts /= 2;
-		census->spacing *= 2;
+		watched->ncounts /= 2;
+		watched->spacing *= 2;
 		for (Size i = 0; i < MAX_COUNTS / 2; i++)
-			census->counts[i] = census->counts[2 * i];
+			watched->counts[i] = watched->counts[2 * i];
 	}
 
-	held = pinned_buffers() - census->idle;
-	census->counts[census->ncounts++] = held;
-	census->peak = Max(census->peak, held);
-	census->last = buffer_accesses();
+	held = pinned_buffers() - watched->idle;
+	watched->counts[watched->ncounts++] = held;
+	watched->peak = Max(watched->peak, held);
+	watched->last = buffer_accesses();
 }
 
 static TupleTableSlot *
@@ -122,18 +122,18 @@ static void
 start_and_tap(QueryDesc *query, int flags)
 {
 	next_executor_start(query, flags);
-	if (census != NULL)
+	if (watched != NULL)
 		tap_scans(query->planstate, NULL);
 }
 
+/* Executes a prepared statement, and returns its median and peak pins held. */
 Datum
 pin_bench_query_pins(PG_FUNCTION_ARGS)
 {
 	ExecuteStmt *statement = arg_statement(fcinfo, 0);
-	Census *outer = census;
-	Census *taken = palloc0(sizeof(Census));
-	Datum values[2] = {0};
-	bool nulls[2] = {true, true};
+	PinCounts *outer = watched;
+	PinCounts *taken = palloc0(sizeof(PinCounts));
+	Row row = {0};
 
 	/* Not in _PG_init(): a backend that only times things needs no hook. */
 	if (next_executor_start == NULL)
@@ -147,23 +147,21 @@ pin_bench_query_pins(PG_FUNCTION_ARGS)
 	taken->idle = pinned_buffers();
 	taken->last = buffer_accesses();
 
-	census = taken;
+	watched = taken;
 	PG_TRY();
 	{
 		execute_and_roll_back(statement);
 	}
 	PG_FINALLY();
 	{
-		census = outer;
+		watched = outer;
 	}
 	PG_END_TRY();
 
-	if (taken->ncounts > 0)
-	{
-		values[0] = Int32GetDatum(
-			(int32) summarize(taken->counts, taken->ncounts).median);
-		values[1] = Int32GetDatum(taken->peak);
-		nulls[0] = nulls[1] = false;
-	}
-	return one_row(fcinfo, values, nulls);
+	row_int(&row,
+			(int32) summarize(taken->counts, Max(taken->ncounts, 1)).median);
+	row_null_if(&row, taken->ncounts == 0);
+	row_int(&row, taken->peak);
+	row_null_if(&row, taken->ncounts == 0);
+	return one_row(fcinfo, &row);
 }

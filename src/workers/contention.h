@@ -7,16 +7,18 @@
 
 #include "storage/lwlock.h"
 
-#include "common/compat.h"
+#include "common/page_order.h"
+#include "common/working_set.h"
 
 typedef enum Sharing
 {
-	SHARING_HOT, /* all workers use one target */
-	SHARING_FEW, /* each op picks one of FEW_TARGETS */
+	SHARING_HOT, /* all workers use one item */
+	SHARING_FEW, /* each op picks one of FEW_ITEMS */
 	SHARING_OWN, /* each worker has its own */
+	SHARING_MANY, /* each op draws a page of a working set; there are no items */
 } Sharing;
 
-#define FEW_TARGETS 4
+#define FEW_ITEMS 4
 
 typedef enum Counter
 {
@@ -27,38 +29,43 @@ typedef enum Counter
 } Counter;
 
 /* What an op works on.  No op uses more than one of the last three. */
-typedef struct pg_attribute_aligned(PG_CACHE_LINE_SIZE) Target
+typedef struct pg_attribute_aligned(PG_CACHE_LINE_SIZE) SharedItem
 {
-	BlockNumber block; /* of a scratch page, which the leader keeps pinned */
+	uint32 page; /* a scratch page, which the leader keeps pinned */
 	LWLock lock;
 	pg_atomic_uint64 lsn_copy;
 	AtomicBufferState model_state;
-} Target;
+} SharedItem;
 
 typedef struct ContentionJob
 {
 	int op;
 	Sharing sharing;
-	uint32 seed;
-	Target targets[FLEXIBLE_ARRAY_MEMBER];
+	PageSource source;
+	int pages; /* for SHARING_MANY */
+	PageOrder page_order;
+	SharedItem items[FLEXIBLE_ARRAY_MEMBER];
 } ContentionJob;
 
-typedef enum OpKind
+typedef enum ActionKind
 {
-	OP_ON_TARGET,
-	OP_MODEL,	 /* also on a target, and counts retries and waits */
-	OP_SNAPSHOT, /* on the one ProcArray */
-	OP_EVICT,	 /* on pages that no one has used */
-} OpKind;
+	ON_ITEM,
+	ON_MODEL,	   /* also on an item, and counts retries and waits */
+	ON_PROC_ARRAY, /* on the one ProcArray */
+	ON_NEW_PAGES,  /* on pages that no one has used */
+} ActionKind;
 
-typedef struct Op
+/* What each op of a run does.  The argument "op" names one. */
+typedef struct Action
 {
-	OpKind kind;
-	void (*play)(void *player, int count);
-} Op;
+	ActionKind kind;
+	void (*play)(void *contender, int count);
+	void (*play_many)(void *contender,
+					  int count); /* NULL if it needs an item */
+} Action;
 
-extern const char *const contention_op_names[];
-extern const Op contention_ops[];
+extern const char *const action_names[];
+extern const Action actions[];
 
 extern PGDLLEXPORT void pin_bench_contention_main(Datum argument);
 

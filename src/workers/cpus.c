@@ -196,6 +196,7 @@ assign_cpus(ArrayType *asked, int workers, int *assigned)
 	return bms_num_members(used) == workers;
 }
 
+/* Returns the CPUs that workers may use, in the order that they get them. */
 Datum
 pin_bench_cpus(PG_FUNCTION_ARGS)
 {
@@ -205,14 +206,13 @@ pin_bench_cpus(PG_FUNCTION_ARGS)
 	begin_rows(fcinfo);
 	for (int i = 0; i < bms_num_members(allowed); i++)
 	{
-		Datum values[] = {
-			Int32GetDatum(cpus[i].number),
-			Int32GetDatum(cpus[i].core),
-			Int32GetDatum(cpus[i].socket),
-			Int32GetDatum(cpus[i].node),
-		};
+		Row row = {0};
 
-		add_row(fcinfo, values);
+		row_int(&row, cpus[i].number);
+		row_int(&row, cpus[i].core);
+		row_int(&row, cpus[i].socket);
+		row_int(&row, cpus[i].node);
+		add_row(fcinfo, &row);
 	}
 	return (Datum) 0;
 }

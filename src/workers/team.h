@@ -9,11 +9,8 @@
 #ifndef PIN_BENCH_TEAM_H
 #define PIN_BENCH_TEAM_H
 
-#include "fmgr.h"
-#include "postmaster/bgworker.h"
-#include "storage/dsm.h"
-
-#define NS_IN_MS INT64CONST(1000000)
+#include "common/processes.h"
+#include "common/timing.h"
 
 #define MAX_WORKERS 4096
 #define NUM_COUNTERS 4 /* what they count is up to the operation */
@@ -41,9 +38,8 @@ typedef struct Team
 	double counts_per_op[NUM_COUNTERS];
 
 	/* private */
-	dsm_segment *segment;
-	int launched;
-	BackgroundWorkerHandle **handles;
+	Processes *processes;
+	struct TeamMemory *memory;
 } Team;
 
 /* Reads workers from argument 0; cpus, sample_us and samples from "argno". */
@@ -53,14 +49,13 @@ extern Team team_from_arguments(FunctionCallInfo fcinfo, int argno);
  * Call these inside run_guarded().  The first returns zeroed shared memory,
  * aligned to a cache line, in which to describe the job.  "entry" names the
  * function that workers start in.  They have all exited when team_run()
- * returns; if it fails, before the guard's earlier callbacks run.
+ * returns, and the job's memory is gone.
  */
 extern void *team_create(Team *team, Size job_size);
 extern void team_run(Team *team, const char *entry);
 
-/* Fill in the columns from ops_per_sec to ns_samples; returns the next. */
-#define TEAM_COLUMNS 9
-extern Datum *team_columns(Team *team, Datum *values, bool *nulls);
+/* Add the columns from ops_per_sec to ns_samples. */
+extern void row_team(Row *row, Team *team);
 
 /* A worker's side, in worker.c */
 
@@ -81,8 +76,5 @@ extern void worker_main(Datum argument, void (*work)(Worker *worker));
  */
 extern void worker_play(Worker *worker, void (*play)(void *arg, int count),
 						void *arg);
-
-/* Sleep until the latch is set or the time is up; -1 sets no time. */
-extern void doze(long milliseconds);
 
 #endif /* PIN_BENCH_TEAM_H */

@@ -2,19 +2,18 @@
  * team_memory.h
  *		The shared memory through which a team's leader and workers talk.
  *
- * It holds a Board, the job, and a Report for each worker.  Each starts on a
+ * It holds a TeamMemory, the job, and each worker's results.  Each starts on a
  * cache line of its own, and while the clock runs a worker touches none but
- * the job and its own Report.
+ * the job and its own results.
  */
-#ifndef PIN_BENCH_BOARD_H
-#define PIN_BENCH_BOARD_H
+#ifndef PIN_BENCH_TEAM_MEMORY_H
+#define PIN_BENCH_TEAM_MEMORY_H
 
 #include "port/atomics.h"
-#include "storage/latch.h"
 
 #include "workers/team.h"
 
-typedef struct Board
+typedef struct TeamMemory
 {
 	int workers;
 	int members; /* with the idle ones, which come last */
@@ -24,14 +23,13 @@ typedef struct Board
 	bool oversubscribed;
 	Size job_size;
 
-	pg_atomic_uint32 ready;		/* members that are */
-	pg_atomic_uint64 start_ns;	/* set by the last of them */
-	pg_atomic_uint32 dismissed; /* the run is over, or has failed */
+	pg_atomic_uint32 ready;	   /* members that are */
+	pg_atomic_uint64 start_ns; /* set by the last of them */
 
 	/* for time_handoff(), before the start */
 	pg_atomic_uint32 passes;
 	double handoff_ns;
-} Board;
+} TeamMemory;
 
 /* What one worker did in one sample. */
 typedef struct Tally
@@ -41,40 +39,38 @@ typedef struct Tally
 	double counters[NUM_COUNTERS];
 } Tally;
 
-typedef struct Report
+typedef struct WorkerResults
 {
 	int cpu;
-	Latch *latch; /* NULL until the worker reports in */
 
 	/* The leader reads these once the worker has exited. */
-	bool done;
-	int sqlerrcode; /* of its first error, or 0 */
-	char message[512];
 	int64 total_ops; /* those outside the samples too */
 	Tally tallies[FLEXIBLE_ARRAY_MEMBER];
-} Report;
+} WorkerResults;
 
 static inline void *
-board_job(Board *board)
+team_job(TeamMemory *memory)
 {
-	return (char *) board + CACHELINEALIGN(sizeof(Board));
+	return (char *) memory + CACHELINEALIGN(sizeof(TeamMemory));
 }
 
-/* Where a member's Report starts; for board->members, the size of it all. */
+/* Where a member's results start; for memory->members, the size of it all. */
 static inline Size
-report_offset(const Board *board, int member)
+results_offset(const TeamMemory *memory, int member)
 {
-	Size tallies = CACHELINEALIGN(board->nsamples * sizeof(Tally));
+	Size tallies = CACHELINEALIGN(memory->nsamples * sizeof(Tally));
 
-	return CACHELINEALIGN(sizeof(Board)) + CACHELINEALIGN(board->job_size) +
-		   member * CACHELINEALIGN(sizeof(Report)) +
-		   Min(member, board->workers) * tallies;
+	return CACHELINEALIGN(sizeof(TeamMemory)) +
+		   CACHELINEALIGN(memory->job_size) +
+		   member * CACHELINEALIGN(sizeof(WorkerResults)) +
+		   Min(member, memory->workers) * tallies;
 }
 
-static inline Report *
-board_report(Board *board, int member)
+static inline WorkerResults *
+worker_results(TeamMemory *memory, int member)
 {
-	return (Report *) ((char *) board + report_offset(board, member));
+	return (WorkerResults *) ((char *) memory +
+							  results_offset(memory, member));
 }
 
-#endif /* PIN_BENCH_BOARD_H */
+#endif /* PIN_BENCH_TEAM_MEMORY_H */

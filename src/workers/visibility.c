@@ -12,22 +12,16 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "common/call.h"
-#include "common/compat.h"
 #include "common/guard.h"
-#include "common/pages.h"
+#include "common/layout.h"
 #include "workers/team.h"
-#include "common/timing.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_visibility);
 extern PGDLLEXPORT void pin_bench_visibility_main(Datum argument);
@@ -40,8 +34,6 @@ enum
 	ARG_COUNT_LOOKUPS,
 	ARG_TEAM,
 };
-
-#define NUM_COLUMNS (3 + TEAM_COLUMNS + 1)
 
 typedef enum Test
 {
@@ -218,13 +210,12 @@ measure(void *arg)
 		run->lookups = commit_log_lookups() - before;
 }
 
+/* Times a test of a deleted tuple in several workers, and returns one row. */
 Datum
 pin_bench_visibility(PG_FUNCTION_ARGS)
 {
 	Visibility run = {.team = team_from_arguments(fcinfo, ARG_TEAM)};
-	Datum values[NUM_COLUMNS];
-	bool nulls[NUM_COLUMNS] = {0};
-	Datum *column = values;
+	Row row = {0};
 
 	run.job.test = arg_choice(fcinfo, ARG_TEST, "test", test_names);
 	run.job.hinted = arg_choice(fcinfo, ARG_HINTS, "hints", hint_names);
@@ -232,15 +223,14 @@ pin_bench_visibility(PG_FUNCTION_ARGS)
 
 	run_guarded(measure, &run);
 
-	*column++ = Int32GetDatum(run.team.workers);
-	*column++ = CStringGetTextDatum(test_names[run.job.test]);
-	*column++ = CStringGetTextDatum(hint_names[run.job.hinted]);
-	column = team_columns(&run.team, column, &nulls[column - values]);
+	row_int(&row, run.team.workers);
+	row_text(&row, test_names[run.job.test]);
+	row_text(&row, hint_names[run.job.hinted]);
+	row_team(&row, &run.team);
 
 	/* Less than none means that the counters were reset meanwhile. */
-	*column = Float8GetDatum(
-		rint(100 * (double) run.lookups / (double) run.team.total_ops) / 100);
-	nulls[column - values] = !run.count_lookups || run.lookups < 0;
+	row_float(&row, (double) run.lookups / (double) run.team.total_ops, 2);
+	row_null_if(&row, !run.count_lookups || run.lookups < 0);
 
-	return one_row(fcinfo, values, nulls);
+	return one_row(fcinfo, &row);
 }

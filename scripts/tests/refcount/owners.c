@@ -9,7 +9,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#include "common/compat.h"
+#include "common/buffers.h"
 
 PG_FUNCTION_INFO_V1(take_pins);
 PG_FUNCTION_INFO_V1(pinned_buffers);

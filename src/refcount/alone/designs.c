@@ -6,7 +6,6 @@
 
 #include "catalog/pg_type.h"
 #include "utils/array.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "common/call.h"
@@ -32,8 +31,8 @@ static const RefcountDesign *designs[MAX_DESIGNS];
 static const char *design_names[MAX_DESIGNS + 1];
 static int ndesigns;
 
-static Survey survey;
-static int survey_capacity;
+static TableContents contents;
+static int contents_capacity;
 
 void
 register_design(const RefcountDesign *design)
@@ -61,36 +60,38 @@ arg_design(FunctionCallInfo fcinfo, int argno)
 static void
 add_place(RefCountPlace place)
 {
-	if (survey.count < survey_capacity)
-		survey.places[survey.count] = place;
-	survey.count++;
+	if (contents.count < contents_capacity)
+		contents.places[contents.count] = place;
+	contents.count++;
 }
 
-Survey
-survey_design(const RefcountDesign *design, int expected)
+TableContents
+table_contents(const RefcountDesign *design, int expected)
 {
-	survey.places = palloc(expected * sizeof(RefCountPlace));
-	survey.count = 0;
-	survey_capacity = expected;
-	survey.slots = design->survey(add_place);
+	contents.places = palloc(expected * sizeof(RefCountPlace));
+	contents.count = 0;
+	contents_capacity = expected;
+	contents.slots = design->list_entries(add_place);
 
 	/* A design that miscounts would give figures that mean nothing. */
-	if (survey.count != expected)
+	if (contents.count != expected)
 		elog(ERROR, "design \"%s\" has %d entries, not %d", design->name,
-			 survey.count, expected);
-	return survey;
+			 contents.count, expected);
+	return contents;
 }
 
+/* Returns a row for each design that the library was built with. */
 Datum
 pin_bench_refcount_designs(PG_FUNCTION_ARGS)
 {
 	begin_rows(fcinfo);
 	for (int i = 0; i < ndesigns; i++)
 	{
-		Datum values[] = {CStringGetTextDatum(design_names[i]),
-						  Int32GetDatum(designs[i]->entry_bytes)};
+		Row row = {0};
 
-		add_row(fcinfo, values);
+		row_text(&row, design_names[i]);
+		row_int(&row, designs[i]->entry_bytes);
+		add_row(fcinfo, &row);
 	}
 	return (Datum) 0;
 }
@@ -103,12 +104,12 @@ reject_keys(int sqlstate, const char *problem)
 					MAX_LAYOUT_KEYS));
 }
 
-static CachedPage *
+static Buffer *
 arg_keys(FunctionCallInfo fcinfo, int *count)
 {
 	Datum *keys;
 	bool *nulls;
-	CachedPage *pages;
+	Buffer *buffers;
 
 	if (PG_ARGISNULL(ARG_KEYS))
 		reject_keys(ERRCODE_NULL_VALUE_NOT_ALLOWED, "be null");
@@ -117,19 +118,19 @@ arg_keys(FunctionCallInfo fcinfo, int *count)
 	if (*count > MAX_LAYOUT_KEYS)
 		reject_keys(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "be so many");
 
-	pages = palloc0(*count * sizeof(CachedPage));
+	buffers = palloc0(*count * sizeof(Buffer));
 	for (int i = 0; i < *count; i++)
 	{
 		if (nulls[i])
 			reject_keys(ERRCODE_NULL_VALUE_NOT_ALLOWED, "be null");
-		pages[i].buffer = DatumGetInt32(keys[i]);
-		if (pages[i].buffer <= 0)
+		buffers[i] = DatumGetInt32(keys[i]);
+		if (buffers[i] <= 0)
 			reject_keys(ERRCODE_INVALID_PARAMETER_VALUE, "be less than 1");
 		for (int j = 0; j < i; j++)
-			if (pages[j].buffer == pages[i].buffer)
+			if (buffers[j] == buffers[i])
 				reject_keys(ERRCODE_INVALID_PARAMETER_VALUE, "repeat");
 	}
-	return pages;
+	return buffers;
 }
 
 static int
@@ -139,26 +140,27 @@ compare_places(const void *a, const void *b)
 		   ((const RefCountPlace *) b)->buffer;
 }
 
+/* Puts the given keys in a design's table, and returns where each went. */
 Datum
 pin_bench_refcount_layout(PG_FUNCTION_ARGS)
 {
 	const RefcountDesign *design = arg_design(fcinfo, ARG_DESIGN);
 	int count;
-	Run run = {.pages = arg_keys(fcinfo, &count)};
+	const Buffer *keys = arg_keys(fcinfo, &count);
 	int slots = arg_int(fcinfo, ARG_SLOTS, "slots", MIN_LAYOUT_SLOTS,
 						MAX_LAYOUT_SLOTS);
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "pin_bench design", ALLOCSET_DEFAULT_SIZES);
-	Survey found;
+	TableContents found;
 
 	/* Tables are sized by entries: they add slack, and round up. */
 	design->init(context, slots * 3 / 4);
 	for (int i = 0; i < count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		design->layer.pin(&run, i);
+		design->layer.pin(NULL, &(Step){.address.buffer = keys[i]});
 	}
-	found = survey_design(design, count);
+	found = table_contents(design, count);
 	MemoryContextDelete(context);
 	qsort(found.places, count, sizeof(RefCountPlace), compare_places);
 
@@ -166,16 +168,15 @@ pin_bench_refcount_layout(PG_FUNCTION_ARGS)
 	for (const RefCountPlace *place = found.places;
 		 place < found.places + count; place++)
 	{
-		Datum values[] = {
-			Int32GetDatum(place->buffer),
-			CStringGetTextDatum(place->in_array ? "array" : "table"),
-			Int32GetDatum(place->home),
-			Int32GetDatum(place->slot),
-			Int32GetDatum(place->probes),
-			Int32GetDatum(found.slots),
-		};
+		Row row = {0};
 
-		add_row(fcinfo, values);
+		row_int(&row, place->buffer);
+		row_text(&row, place->in_array ? "array" : "table");
+		row_int(&row, place->home);
+		row_int(&row, place->slot);
+		row_int(&row, place->probes);
+		row_int(&row, found.slots);
+		add_row(fcinfo, &row);
 	}
 	return (Datum) 0;
 }

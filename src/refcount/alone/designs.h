@@ -18,7 +18,7 @@ typedef struct RefcountDesign
 
 	/* Start afresh, with room for so many entries if the design asks. */
 	void (*init)(MemoryContext context, int entries);
-	int (*survey)(RefCountReporter report);
+	int (*list_entries)(RefCountReporter report);
 	Layer layer;
 } RefcountDesign;
 
@@ -27,14 +27,15 @@ extern void register_design(const RefcountDesign *design);
 
 extern const RefcountDesign *arg_design(FunctionCallInfo fcinfo, int argno);
 
-typedef struct Survey
+typedef struct TableContents
 {
 	int slots;
 	int count;
 	RefCountPlace *places;
-} Survey;
+} TableContents;
 
 /* Where a design's entries are.  It must have "expected" of them. */
-extern Survey survey_design(const RefcountDesign *design, int expected);
+extern TableContents table_contents(const RefcountDesign *design,
+									int expected);
 
 #endif /* PIN_BENCH_REFCOUNT_H */

@@ -6,14 +6,12 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "common/call.h"
 #include "common/guard.h"
+#include "pins/samples.h"
 #include "refcount/alone/designs.h"
-#include "common/timing.h"
 
 PG_FUNCTION_INFO_V1(pin_bench_refcount);
 PG_FUNCTION_INFO_V1(pin_bench_refcount_samples);
@@ -54,21 +52,20 @@ typedef enum KeyKind
 static const char *const key_names[] = {"dense", "strided", "scattered",
 										"real", NULL};
 
-typedef struct Trial
+typedef struct TableTiming
 {
 	const RefcountDesign *design;
 	KeyKind keys;
 	int stride;
 	RunOptions options;
 	int count;
-	double *samples;
+	Sample *samples;
 
-	int ops;
 	int64 bytes;
 	int slots;
 	double probes_mean;
 	int probes_max;
-} Trial;
+} TableTiming;
 
 /* Each step can be undone, so different numbers stay different. */
 static uint32
@@ -84,30 +81,22 @@ scatter(uint32 number)
 
 /* With no pages behind the numbers, the pool's size sets no limit. */
 static Run *
-begin_made_up_run(const Trial *trial)
+begin_made_up_run(const TableTiming *timing)
 {
-	Run *run = palloc0(sizeof(Run));
-	RunOptions *options = &run->options;
-	uint32 first = hash_bytes_uint32(trial->options.seed) % SPARE_PAGES;
-	int step = trial->keys == KEYS_STRIDED ? trial->stride : 1;
+	RunOptions options = timing->options;
+	ScheduleOptions *schedule = &options.schedule;
+	WorkingSet *set =
+		working_set_open(&(PageSource){.seed = schedule->seed, .keep = true});
 
-	*options = trial->options;
-	if (options->pages == 0)
-		options->pages = options->pins + SPARE_PAGES;
+	if (schedule->pages == 0)
+		schedule->pages = schedule->pins + SPARE_PAGES;
+	working_set_make_up(set, schedule->pages,
+						timing->keys == KEYS_STRIDED ? timing->stride : 1);
 
-	run->pages = palloc0(options->pages * sizeof(CachedPage));
-	for (int i = 0; i < options->pages; i++)
-	{
-		uint32 number = first + i * step;
-
-		run->pages[i].buffer =
-			1 + (trial->keys == KEYS_SCATTERED ? scatter(number) : number);
-	}
-	run->schedule =
-		schedule_create(options->pins, options->pages, options->pattern,
-						options->shape, options->ops, options->seed);
-	run->base_owner = CurrentResourceOwner;
-	return run;
+	if (timing->keys == KEYS_SCATTERED)
+		for (int i = 0; i < set->count; i++)
+			set->pages[i].buffer = 1 + scatter(set->pages[i].buffer - 1);
+	return run_begin_on(&options, set);
 }
 
 /* What is in use in a context, and all that its children have taken. */
@@ -122,125 +111,126 @@ bytes_in(MemoryContext context)
 
 /* Note how the table looks with all the run's pins in it. */
 static void
-inspect_table(Trial *trial, Run *run)
+inspect_table(TableTiming *timing, Run *run)
 {
 	Schedule *schedule = run->schedule;
-	Survey survey;
+	TableContents contents;
 	int64 probes = 0;
 
-	if (schedule->shape == SHAPE_BATCH)
-		for (int i = 0; i < schedule->pins; i++)
+	if (schedule->options.shape == SHAPE_BATCH)
+		for (int i = 0; i < schedule->options.pins; i++)
 		{
 			CHECK_FOR_INTERRUPTS();
 			schedule->held[i] =
-				trial->design->layer.pin(run, schedule->steps[i].page);
+				timing->design->layer.pin(run, &schedule->steps[i]);
 		}
 
-	survey = survey_design(trial->design, schedule->pins);
-	for (int i = 0; i < survey.count; i++)
+	contents = table_contents(timing->design, schedule->options.pins);
+	for (int i = 0; i < contents.count; i++)
 	{
-		probes += survey.places[i].probes;
-		trial->probes_max = Max(trial->probes_max, survey.places[i].probes);
+		probes += contents.places[i].probes;
+		timing->probes_max =
+			Max(timing->probes_max, contents.places[i].probes);
 	}
-	trial->probes_mean = (double) probes / survey.count;
-	trial->slots = survey.slots;
+	timing->probes_mean = (double) probes / contents.count;
+	timing->slots = contents.slots;
 }
 
 /* The table is never emptied: it goes with the guard's memory. */
 static void
-run_trial(void *arg)
+time_table(void *arg)
 {
-	Trial *trial = arg;
-	Run *run = trial->keys == KEYS_REAL ? run_begin(&trial->options) :
-										  begin_made_up_run(trial);
+	TableTiming *timing = arg;
+	Run *run = timing->keys == KEYS_REAL ? run_begin(&timing->options) :
+										   begin_made_up_run(timing);
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "pin_bench design", ALLOCSET_DEFAULT_SIZES);
 	int64 bytes_before = bytes_in(context);
 
-	trial->design->init(context, SERVER_INITIAL_ENTRIES);
-	run_sample(run, trial->samples, trial->count);
-	inspect_table(trial, run);
+	timing->design->init(context, SERVER_INITIAL_ENTRIES);
+	take_samples(run, timing->samples, timing->count);
+	inspect_table(timing, run);
 
-	trial->bytes =
-		trial->design->static_bytes + bytes_in(context) - bytes_before;
-	trial->options = run->options;
-	trial->ops = run->schedule->nsteps;
+	timing->bytes =
+		timing->design->static_bytes + bytes_in(context) - bytes_before;
+	timing->options = run->options;
 	CurrentResourceOwner = run->base_owner;
+	working_set_close(run->set);
 }
 
-static Trial
-trial_as_asked(FunctionCallInfo fcinfo)
+static TableTiming
+time_as_asked(FunctionCallInfo fcinfo)
 {
-	Trial trial = {.design = arg_design(fcinfo, ARG_DESIGN)};
-	RunOptions *options = &trial.options;
+	TableTiming timing = {.design = arg_design(fcinfo, ARG_DESIGN)};
+	RunOptions *options = &timing.options;
+	ScheduleOptions *schedule = &options->schedule;
 
-	options->layer = &trial.design->layer;
-	options->pins = arg_int(fcinfo, ARG_PINS, "pins", 1, MAX_TABLE_PINS);
-	options->pattern =
+	options->layer = &timing.design->layer;
+	schedule->pins = arg_int(fcinfo, ARG_PINS, "pins", 1, MAX_TABLE_PINS);
+	schedule->pattern =
 		arg_choice(fcinfo, ARG_PATTERN, "pattern", pattern_names);
-	options->shape = arg_choice(fcinfo, ARG_SHAPE, "shape", shape_names);
-	options->seed = arg_int(fcinfo, ARG_SEED, "seed", 0, PG_UINT32_MAX);
-	options->ops = arg_int(fcinfo, ARG_OPS, "ops", 1, MAX_OPS);
+	schedule->shape = arg_choice(fcinfo, ARG_SHAPE, "shape", shape_names);
+	schedule->seed = arg_int(fcinfo, ARG_SEED, "seed", 0, PG_UINT32_MAX);
+	schedule->ops = arg_int(fcinfo, ARG_OPS, "ops", 1, MAX_OPS);
 	options->stride = 1;
-	options->keep = arg_bool(fcinfo, ARG_KEEP, "keep");
+	options->source.keep = arg_bool(fcinfo, ARG_KEEP, "keep");
 	if (!PG_ARGISNULL(ARG_PAGES))
-		options->pages = arg_int(fcinfo, ARG_PAGES, "pages", options->pins,
-								 4 * MAX_TABLE_PINS);
+		schedule->pages = arg_int(fcinfo, ARG_PAGES, "pages", schedule->pins,
+								  4 * MAX_TABLE_PINS);
 
-	trial.keys = arg_choice(fcinfo, ARG_KEYS, "keys", key_names);
-	trial.stride = arg_int(fcinfo, ARG_STRIDE, "stride", 1, MAX_KEY_STRIDE);
-	trial.count = arg_int(fcinfo, ARG_SAMPLES, "samples", 1, MAX_SAMPLES);
-	trial.samples = palloc(trial.count * sizeof(double));
+	timing.keys = arg_choice(fcinfo, ARG_KEYS, "keys", key_names);
+	timing.stride = arg_int(fcinfo, ARG_STRIDE, "stride", 1, MAX_KEY_STRIDE);
+	timing.count = arg_int(fcinfo, ARG_SAMPLES, "samples", 1, MAX_SAMPLES);
+	timing.samples = palloc(timing.count * sizeof(Sample));
 
-	run_guarded(run_trial, &trial);
-	return trial;
+	run_guarded(time_table, &timing);
+	return timing;
 }
 
-/* Fill in the columns that both functions have; returns the next one. */
-static Datum *
-describe_trial(const Trial *trial, Datum *column)
+/* A row with the columns that both functions have. */
+static Row
+begin_row(const TableTiming *timing)
 {
-	*column++ = CStringGetTextDatum(trial->design->name);
-	*column++ = Int32GetDatum(trial->options.pins);
-	*column++ = CStringGetTextDatum(pattern_names[trial->options.pattern]);
-	*column++ = CStringGetTextDatum(key_names[trial->keys]);
-	*column++ = CStringGetTextDatum(shape_names[trial->options.shape]);
-	*column++ = Int32GetDatum(trial->options.pages);
-	*column++ = Int64GetDatum(trial->bytes);
-	*column++ = Int32GetDatum(trial->slots);
-	*column++ = three_decimals(trial->probes_mean);
-	*column++ = Int32GetDatum(trial->probes_max);
-	return column;
+	const ScheduleOptions *schedule = &timing->options.schedule;
+	Row row = {0};
+
+	row_text(&row, timing->design->name);
+	row_int(&row, schedule->pins);
+	row_text(&row, pattern_names[schedule->pattern]);
+	row_text(&row, key_names[timing->keys]);
+	row_text(&row, shape_names[schedule->shape]);
+	row_int(&row, schedule->pages);
+	row_bigint(&row, timing->bytes);
+	row_int(&row, timing->slots);
+	row_float(&row, timing->probes_mean, 3);
+	row_int(&row, timing->probes_max);
+	return row;
 }
 
+/* Times a design's table, and returns its shape and median sample as a row. */
 Datum
 pin_bench_refcount(PG_FUNCTION_ARGS)
 {
-	Trial trial = trial_as_asked(fcinfo);
-	Summary summary = summarize(trial.samples, trial.count);
-	Datum values[13];
-	Datum *column = describe_trial(&trial, values);
+	TableTiming timing = time_as_asked(fcinfo);
+	Row row = begin_row(&timing);
 
-	column[0] = three_decimals(summary.median);
-	column[1] = three_decimals(summary.low);
-	column[2] = three_decimals(summary.high);
-	return one_row(fcinfo, values, NULL);
+	row_summary(&row, summarize_samples(timing.samples, timing.count));
+	return one_row(fcinfo, &row);
 }
 
+/* Times a design's table, and returns a row for each sample. */
 Datum
 pin_bench_refcount_samples(PG_FUNCTION_ARGS)
 {
-	Trial trial = trial_as_asked(fcinfo);
-	Datum values[13];
-	Datum *column = describe_trial(&trial, values);
+	TableTiming timing = time_as_asked(fcinfo);
 
 	begin_rows(fcinfo);
-	for (int i = 0; i < trial.count; i++)
+	for (int i = 0; i < timing.count; i++)
 	{
-		column[0] = Int32GetDatum(i + 1);
-		column[1] = Int32GetDatum(trial.ops);
-		column[2] = three_decimals(trial.samples[i]);
-		add_row(fcinfo, values);
+		Row row = begin_row(&timing);
+
+		row_sample(&row, timing.samples, i);
+		add_row(fcinfo, &row);
 	}
 	return (Datum) 0;
 }

@@ -26,9 +26,9 @@ static int initial_entries;
  * pass the table's state in registers.
  */
 static pg_noinline Buffer
-harness_pin(void *run, int page)
+harness_pin(void *run, const Step *step)
 {
-	Buffer buffer = ((Run *) run)->pages[page].buffer;
+	Buffer buffer = step->address.buffer;
 	PrivateRefCountEntry *entry;
 
 	ReservePrivateRefCountEntry();
@@ -68,8 +68,9 @@ static const RefcountDesign design = {
 	.entry_bytes = sizeof(PrivateRefCountEntry),
 	.static_bytes = sizeof(PrivateRefCounts),
 	.init = harness_init,
-	.survey = SurveyPrivateRefCounts,
-	.layer = {FOOTING_SHARED, 0, harness_pin, harness_release, harness_play},
+	.list_entries = SurveyPrivateRefCounts,
+	.layer = {NEEDS_CACHED_PAGES, 0, harness_pin, harness_release,
+			  harness_play},
 };
 
 static __attribute__((constructor)) void
