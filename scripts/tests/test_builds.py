@@ -52,7 +52,7 @@ def test_a_snapshot_follows_content_alone(tree):
 
 
 def test_origin_names_the_very_server(tree):
-    head = commit(tree, "Prix d'été", {BUFMGR: "one\n"})
+    head = commit(tree, "Prix\x1bd'été", {BUFMGR: "one\n"})
     expected = {"tree": str(tree), "commit": head, "subject": "Prix d'été"}
     assert target(f"{tree}@master").origin == expected | {"name": f"{tree}@{head}"}
     assert target(tree).origin == expected | {"name": f"{tree}@{head}", "dirty": False}

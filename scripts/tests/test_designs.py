@@ -63,6 +63,7 @@ def make_check(tree, design, folder):
                 print(diffs.read_text(errors="replace")[:20_000])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("design", "suite"), SUITES)
 def test_postgresql_passes_its_own_tests(tree, design, suite):
     assert "tests passed" in make_check(tree, design, f"src/test/{suite}")

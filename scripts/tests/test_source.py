@@ -15,6 +15,7 @@ from toy_postgres import BUFMGR, make_repository, state
 pytestmark = pytest.mark.skipif(shutil.which("git") is None, reason="needs git")
 
 
+@pytest.mark.slow
 def test_a_patch_is_built_and_the_tree_is_left_alone(tmp_path):
     skip_without_debian_source()
     tree = Path(shutil.copytree(debian_source(18), tmp_path / "post gres@home"))
@@ -38,6 +39,17 @@ def test_a_patch_is_built_and_the_tree_is_left_alone(tmp_path):
     with (tree / BUFMGR).with_name("Makefile").open("a") as makefile:
         makefile.write("bufmgr.o: CFLAGS += -Dpatched_marker=renamed_marker\n")
     assert b"renamed_marker" in (resolve([str(tree)])[0].where.bin / "postgres").read_bytes()
+
+    # A header that only the last build's list of dependencies knows, and a library of psql's.
+    (tree / BUFMGR).write_text(original + '#include "marker.h"\n')
+    for name in ("first_marker", "second_marker"):
+        (tree / BUFMGR).with_name("marker.h").write_text(marker.replace("patched_marker", name))
+        with (tree / "src/port/path.c").open("a") as library:
+            library.write(marker.replace("patched_marker", f"port_{name[:3]}"))
+        programs = resolve([str(tree)])[0].where.bin
+        assert name.encode() in (programs / "postgres").read_bytes()
+        for client in ("psql", "pgbench", "initdb"):
+            assert f"port_{name[:3]}".encode() in (programs / client).read_bytes()
 
     (tree / BUFMGR).write_text(original + "int broken = no_such_name;\n")
     with pytest.raises(ServerUnusable, match=r"bufmgr\.c:\d+.*no_such_name"):

@@ -18,8 +18,9 @@ class Commit:
 
 
 def as_path(name: str) -> Path:
-    # Unlike Path's, these leave an unknown ~user as it is, and take out "..".
-    return Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111
+    """Absolute. A file keeps its name, even if it is a link."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
+    return path.resolve() if os.path.isdir(path) else path.absolute()  # noqa: PTH112 (never raises)
 
 
 def is_source_tree(folder: Path) -> bool:

@@ -28,6 +28,14 @@ def require_supported(major: int) -> None:
         raise BenchError(f"PostgreSQL {major} is too old; {OLDEST_MAJOR} and later can be measured")
 
 
+def find_pg_config(path: Path) -> Path | None:
+    """From a prefix, its bin folder, or the program itself."""
+    for program in (path / "bin/pg_config", path / "pg_config", path):
+        if program.name.startswith("pg_config") and os.access(program, os.X_OK):
+            return program
+    return None
+
+
 def _rewrite_prefix(program: Path, old: bytes, new: bytes) -> None:
     """Change a path in a binary's strings, using the padding that conda leaves after each."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pin_bench.errors import BenchError
 from pin_bench.servers import history
+from pin_bench.servers.installation import find_pg_config
 from pin_bench.servers.patches import is_patch_name, patch_files, read_patches
 from pin_bench.servers.source import names_source
 from pin_bench.servers.spec import ServerSpec
@@ -23,10 +24,8 @@ def _names_patches(name: str) -> bool:
     if not os.access(path, os.F_OK):
         return is_patch_name(name) and not re.search(r"://|^\w+\s*=", name)
     if path.is_dir():
-        return not [*path.glob("pg_config"), *path.glob("bin/pg_config")] and bool(
-            patch_files(path)
-        )
-    return not Path(name).name.startswith("pg_config")
+        return find_pg_config(path) is None and bool(patch_files(path))
+    return find_pg_config(path) is None
 
 
 def is_series(names: Sequence[str | None]) -> bool:
@@ -73,7 +72,7 @@ def expand(specs: Sequence[ServerSpec]) -> list[ServerSpec]:
             base = len(servers) - 1
             continue
 
-        patches = read_patches(Path(os.path.expanduser(name)))  # noqa: PTH111
+        patches = read_patches(history.as_path(name))
         if base < 0 or not names_source(servers[base].name or ""):
             raise BenchError(
                 f"{name} needs a source tree before it, as in `compare ~/postgres@master {name}`"

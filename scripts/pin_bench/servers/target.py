@@ -1,6 +1,5 @@
 """From the one argument that names a server, to an installation or an address."""
 
-import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -16,7 +15,7 @@ from pin_bench.servers.conda import DEFAULT_MAJOR, conda_prefix
 from pin_bench.servers.existing import is_connection_string, public_form
 from pin_bench.servers.faults import blaming
 from pin_bench.servers.history import as_path
-from pin_bench.servers.installation import Installation, require_supported
+from pin_bench.servers.installation import Installation, find_pg_config, require_supported
 from pin_bench.servers.recipe import Recipe
 from pin_bench.servers.series import expand
 from pin_bench.servers.source import Source, build_snapshot, names_source, take_source
@@ -70,10 +69,8 @@ def _ready_made(name: str | None) -> Target:
     if match and (name.isdigit() or not Path(name).exists()):
         return Target(name, released(int(match[1])), origin={"name": match[1]})
 
-    path = as_path(name)
-    for pg_config in (path / "bin/pg_config", path / "pg_config", path):
-        if pg_config.name.startswith("pg_config") and os.access(pg_config, os.F_OK):
-            return Target(name, Installation(pg_config), origin={"name": str(path)})
+    if pg_config := find_pg_config(as_path(name)):
+        return Target(name, Installation(pg_config), origin={"name": str(as_path(name))})
     raise BenchError(f"{name!r} names no server; give {SERVER_HELP}")
 
 
@@ -115,11 +112,15 @@ def _traits(spec: ServerSpec | Target) -> dict[tuple[str, str], str]:
     return traits | {(option, ""): option for option in options}
 
 
+def _one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
 def distinct_labels(labels: Sequence[str]) -> list[str]:
     """Labels that differ, that can be printed, and that no spreadsheet takes for a formula."""
     result: list[str] = []
     for position, label in enumerate(labels, 1):
-        label = " ".join("".join(c if c.isprintable() else " " for c in redact(label)).split())
+        label = _one_line(redact(label))
         if label.startswith(("=", "+", "-", "@")):
             label = f"./{label}"
         while label in result:
@@ -140,7 +141,9 @@ def _target(spec: ServerSpec, found: Target | Source, label: str) -> Target:
         with blaming(label):
             built = build_snapshot(label, found.snapshot, _recipe(spec), spec.contrib)
         how = " ".join(_recipe(spec).options() + ["with contrib"] * spec.contrib)
-        found = Target(label, built, origin=found.origin | ({"build": how} if how else {}))
+        origin = found.origin | ({"build": how} if how else {})
+        origin |= {key: _one_line(origin[key]) for key in origin.keys() & {"subject", "patch"}}
+        found = Target(label, built, origin=origin)
     if isinstance(found.where, Installation) and (defect := found.where.defect()):
         raise BenchError(f"{found.where.version} at {label} {defect}")
     return Target(

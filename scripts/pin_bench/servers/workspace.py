@@ -44,10 +44,16 @@ PARTS = (
 # Two makes can be in one folder at once, and one must not read a list of dependencies that the
 # other's compiler is writing. So new lists go elsewhere until the build is over.
 NEW_DEPENDENCIES = ".deps.new"
-MAKE_VARIABLES = (f"DEPDIR={NEW_DEPENDENCIES}", "Po_files=$(wildcard .deps/*.Po)")
 
 _ONLY_IN_POSTGRES = re.compile(r"src/backend/(?!snowball/|jit/llvm/|utils/mb/conversion_).*\.c")
 _REMADE_WHEN_MISSING = re.compile(r".*(\.(o|a|Po|bc|dylib|so[.\d]*)|/objfiles\.txt|/postgres)")
+
+
+def _share(file: str, copy: str) -> None:
+    try:
+        os.link(file, copy)
+    except OSError:  # not every file system has links
+        shutil.copy2(file, copy)
 
 
 class Workspace:
@@ -66,7 +72,9 @@ class Workspace:
         return run_build_tool(command, failure, self._tools, cwd=self.folder, pass_fds=[self._lock])
 
     def make(self, *arguments: str) -> str:
-        command = ["make", "-s", make_jobs(), *MAKE_VARIABLES, *arguments]
+        command = ["make", "-s", make_jobs(), *arguments]
+        if b"Po_files" in (self.folder / "src/Makefile.global.in").read_bytes():
+            command += [f"DEPDIR={NEW_DEPENDENCIES}", "Po_files=$(wildcard .deps/*.Po)"]
         return self._run(*command, failure="PostgreSQL did not build")
 
     def _git(self, *arguments: str) -> list[str]:
@@ -113,7 +121,7 @@ class Workspace:
             self._remove("src/interfaces/libpq/libpq*.so*", "src/interfaces/libpq/libpq*.dylib")
         for name in map(Path, self._changed):
             if "makefile" in name.name.lower() or name.suffix == ".mk":
-                self._remove(str(name.parent / "**/*.o"))
+                self._remove(str(name.parent / "**/*.o"), str(name.parent / "**/*-stamp"))
         self._git("read-tree", "--reset", "-u", snapshot)
         # psql's help is made from the manual, and may be empty.
         (self.folder / "doc/src/sgml/ref").mkdir(parents=True, exist_ok=True)
@@ -161,7 +169,7 @@ class Workspace:
     def install(self, destination: Path, contrib: bool) -> None:
         if last := self._last_installation(contrib):
             self.make("-C", "src/backend", "postgres")
-            shutil.copytree(last / PREFIX, destination / PREFIX, True, copy_function=os.link)
+            shutil.copytree(last / PREFIX, destination / PREFIX, True, copy_function=_share)
             (destination / PREFIX / "bin/postgres").unlink()
             shutil.copy(self.folder / "src/backend/postgres", destination / PREFIX / "bin")
         else:
