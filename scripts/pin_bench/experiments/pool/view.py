@@ -1,7 +1,5 @@
 """The tables, findings and plots of a run of pool."""
 
-from typing import Any
-
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,13 +9,13 @@ from pin_bench.output import plots, text
 from pin_bench.output.page import Page
 from pin_bench.results import stats
 from pin_bench.results.tables import Results, select
-from pin_bench.values import size_of
+from pin_bench.values import PAGE_BYTES, size_of
 
 NS_LABEL = "ns for a pin and a release"
 PART_LABELS = {
     "mapping": "mapping lookup",
     "descriptor": "buffer descriptor",
-    "private": "private bookkeeping and calls, by subtraction",
+    "private": "private bookkeeping and the rest, by subtraction",
 }
 # Of a page, a pin reads the descriptor, the mapping's entry and a bucket that points to that.
 BYTES_TOUCHED = 64 + 40 + 8
@@ -55,8 +53,10 @@ def breakdown(results: Results) -> pd.DataFrame:
 
 
 def _pages_axis(axes: Axes, pages: pd.Series) -> None:
-    plots.count_axis(axes, list(pages), "working set, in pages")
-    ticks = sorted(set(pages))[:: -max(1, pages.nunique() // 4)]
+    plots.count_axis(
+        axes, list(pages), "working set, in pages (dotted: its bookkeeping fills a CPU cache)"
+    )
+    ticks = sorted(set(pages))[:: -max(1, (pages.nunique() + 2) // 4)]
     axes.set_xticks(ticks, [f"{count:,}\n{size_of(count)}" for count in ticks])
 
 
@@ -65,21 +65,15 @@ def _mark_caches(results: Results, axes: Axes) -> None:
     for level, size in results.run.machine.caches.items():
         if left < (pages := size / BYTES_TOUCHED) < right and results.servers[0].restarted:
             axes.axvline(pages, color=plots.GREY, linewidth=0.8, linestyle=":")
-            place: dict[str, Any] = {
-                "xycoords": ("data", "axes fraction"),
-                "textcoords": "offset points",
-            }
-            label = f"{level} full ({size_of(size // 8192)})"
-            axes.annotate(
+            label = f"{level} {size_of(size // PAGE_BYTES)}"
+            axes.text(
+                pages,
+                1.01,
                 label,
-                (pages, 0.98),
-                (-3, 0),
-                rotation=90,
-                ha="right",
-                va="top",
+                transform=axes.get_xaxis_transform(),
+                ha="center",
                 size=8,
                 color=plots.GREY,
-                **place,
             )
 
 
@@ -90,7 +84,7 @@ def _size_plot(results: Results, hits: pd.DataFrame) -> Figure:
         for index, order in enumerate(PAGE_ORDERS):
             if len(points := select(hits, {"pool": pool, "page_order": order})):
                 plots.curve(axes, points, "pages", order, plots.colour(index))
-        axes.set_title(f"{pool} pool")
+        axes.set_title(f"{pool} pool", pad=16)
         _pages_axis(axes, hits["pages"])
         # Wide enough for the last cache, which a pool of the default size nearly fills.
         axes.set_xlim(hits["pages"].min() / 1.5, hits["pages"].max() * 1.5)
@@ -145,14 +139,16 @@ def _size_findings(results: Results, hits: pd.DataFrame) -> list[str]:
         f"over {least['pages']:,} pages": {"pages": least["pages"]},
         "in a fresh pool": {"pool": "fresh"},
         "in a fresh pool in scan order": {"pool": "fresh", "page_order": "sequential"},
-        "in Zipf order, where a few pages get most pins": {"page_order": "zipf"},
+        "in Zipf order": {"page_order": "zipf"},
     }
     seen = [cell]
     for words, change in others.items():
         if (other := cell | change) not in seen and (ratio := results.contrast(cell, other)):
             seen.append(other)
             cost = text.figure(select(hits, other)["ns_per_op"].iloc[0])
-            findings.append(f"That is {text.with_interval(*ratio, 'times')} the {cost} ns {words}.")
+            findings.append(
+                f"That is {text.with_interval(*ratio, 'times')} its cost {words}, {cost} ns."
+            )
     return findings
 
 
@@ -160,7 +156,7 @@ def _miss_finding(misses: pd.DataFrame) -> str:
     ranked = misses.sort_values("hit_ratio", ascending=False)
     shown = ranked.iloc[sorted({0, min(1, len(ranked) - 1), len(ranked) - 1})]
     costs = [f"{_cost(row)} at {row['hit_ratio']:.0%} hits" for _, row in shown.iterrows()]
-    return f"Where the working set may exceed the pool, a pin costs {', '.join(costs)}."
+    return f"As the working set outgrows the pool, a pin costs {', then '.join(costs)}."
 
 
 def _add_breakdown(results: Results, page: Page) -> None:
@@ -170,7 +166,7 @@ def _add_breakdown(results: Results, page: Page) -> None:
     parts = select(parts, parts.iloc[0][["pool", "page_order", "pins"]].to_dict())
     labels = dict(PART_LABELS)
     if results.servers[0].pins_lock_mapping is False:
-        labels["private"] = "lookup, private bookkeeping and calls, by subtraction"
+        labels["private"] = "lookup, private bookkeeping and the rest, by subtraction"
 
     if negative := sorted(set(parts["pages"][parts["ns_per_op"] < 0])):
         page.findings.append(
@@ -181,7 +177,7 @@ def _add_breakdown(results: Results, page: Page) -> None:
         page.figures["breakdown"] = _breakdown_plot(results, parts, labels)
         largest = parts[parts["pages"] == parts["pages"].max()]
         shares = [
-            f"{ns / largest['ns_per_op'].sum():.0%} to the {labels[part].split(', by')[0]}"
+            f"{ns / largest['ns_per_op'].sum():.0%} to {labels[part].split(', by')[0]}"
             for part, ns in zip(largest["part"], largest["ns_per_op"], strict=True)
         ]
         shown = ", ".join(shares)
