@@ -1,1 +1,3 @@
 """The driver: measures servers through the pin_bench extension, and reports."""
+
+__version__ = "1.1.0"

@@ -146,14 +146,14 @@ def load(folder: Folder) -> Results:
     return store.load(Path(folder).expanduser())
 
 
-def report(folder: Folder) -> str:
+def report(folder: Folder, png: bool = False) -> str:
     """Draw a result folder's tables, plots and report.html, and return its summary."""
     # Not at the top: a program that only measures or loads need not wait for matplotlib.
     from pin_bench.output import report
 
     def section(part: Path) -> report.Section:
         results = load(part)
-        return report.write_section(results, experiments.view_of(results.run.experiment))
+        return report.write_section(results, experiments.view_of(results.run.experiment), png)
 
     folder = Path(folder).expanduser()
     record = store.read_record(folder)

@@ -1,5 +1,7 @@
 """What the tables, findings and plots say about samples with a known truth."""
 
+import json
+import re
 import shlex
 import subprocess
 import xml.etree.ElementTree as ElementTree
@@ -14,6 +16,7 @@ import simulated
 from pin_bench.experiments.sweep import analysis, view
 from pin_bench.output import comparison, context, text
 from pin_bench.output.report import write_section
+from pin_bench.results import gate
 from pin_bench.results.tables import Results
 from simulated import cell
 
@@ -97,7 +100,7 @@ def test_a_debug_build_is_named_on_every_table_and_plot(tmp_path, labels):
         simulated.results(truth, labels, 3, assertions=True, optimized=False, folder=tmp_path), view
     )
     files = list(tmp_path.iterdir())
-    assert {file.suffix for file in files} == {".csv", ".svg", ".txt", ".html"}
+    assert {file.suffix for file in files} >= {".csv", ".svg", ".txt", ".html"}
     for file in files:
         assert "assertion and unoptimised build" in file.read_text(), file.name
 
@@ -120,6 +123,24 @@ def test_a_control_character_breaks_no_plot(tmp_path):
     assert [ElementTree.parse(plot).getroot().tag[-3:] for plot in tmp_path.glob("*.svg")] == [
         "svg"
     ] * 2
+
+
+def test_a_pull_request_and_a_program_get_the_verdicts_and_the_gate(tmp_path):
+    truth = {cell(1): (100, 100), cell(8): (100, 150)}
+    results = simulated.results(truth, ["a|b", "@all <b>"], 20, noise=0.1, folder=tmp_path)
+    results.run.fail_above = 0.03
+    results.run.gate = gate.judge(results)
+    write_section(results, view, png=True)
+
+    found = json.loads((tmp_path / "compare.json").read_text())
+    assert (found["gate"]["outcome"], found["gate"]["limit"]) == ("failed", 0.03)
+    assert [(c["pins"], c["verdict"]) for c in found["cells"]] == [(1, "same"), (8, "slower")]
+    markdown = (tmp_path / "compare.md").read_text()
+    assert "**Gate failed" in markdown and re.search(r"\| \+[45]\d\.\d% \|.*\*\*slower", markdown)
+    assert not re.search(r"a\|b|@all|<b>", markdown)
+    html = (tmp_path / "report.html").read_text()
+    assert html.index('<td class="slower">') < html.index("Findings") < html.index("<img")
+    assert (tmp_path / "ratio.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_table_with_many_keys_fits_a_mailing_list():

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from pin_bench import experiments
+from pin_bench import __version__, experiments
 from pin_bench.cli import commands, options, running
 from pin_bench.console import say
 from pin_bench.errors import BenchError, redact
@@ -39,6 +39,7 @@ def build_parser(argv: Sequence[str]) -> Parser:
         description="What a PostgreSQL buffer pin costs, and whether your patch changed it.",
         epilog="With no command, it runs sweep. Each command has its own --help.",
     )
+    parser.add_argument("--version", action="version", version=f"pin-bench {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     modules = {
@@ -67,7 +68,7 @@ def build_parser(argv: Sequence[str]) -> Parser:
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help")):
+    if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version")):
         argv = ["sweep", *argv]
     return build_parser(argv).parse_args(options.join_build_values(argv))
 

@@ -17,30 +17,35 @@ if TYPE_CHECKING:
 GATE_EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 
 
+def add_png_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--png", action="store_true", help="write each plot as a PNG file too")
+
+
 def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add_png_option(parser)
     options.add_out_option(parser)
     options.add_options(parser, Sizing, "how long to run")
     options.add_server_settings(parser)
 
 
-def present(folder: Path) -> None:
+def present(folder: Path, png: bool) -> None:
     from pin_bench import api
 
-    summary = api.report(folder)
+    summary = api.report(folder, png)
     say(f"Tables, plots and report.html are in {folder}")
     show(f"\n{summary.rstrip()}")
 
 
-def measure_and_present(measure: Callable[[], Results]) -> int:
+def measure_and_present(args: argparse.Namespace, measure: Callable[[], Results]) -> int:
     from pin_bench import api
 
     try:
         results = measure()
     except api.Unfinished as stop:
         say(f"The samples taken so far are kept in {stop.results.folder}")
-        present(stop.results.folder)
+        present(stop.results.folder, args.png)
         raise stop.cause from None
-    present(results.folder)
+    present(results.folder, args.png)
     return GATE_EXIT_CODES[results.run.gate.outcome] if results.run.gate else 0
 
 
@@ -56,4 +61,4 @@ def run_experiment(args: argparse.Namespace) -> int:
     experiment = options.read_options(args, args.experiment_class)
     (server,) = options.read_servers(args, [args.server])
     sizing = options.read_options(args, Sizing)
-    return measure_and_present(lambda: api.run(experiment, server, sizing, args.out))
+    return measure_and_present(args, lambda: api.run(experiment, server, sizing, args.out))

@@ -28,6 +28,10 @@ def _named(row: Any, keys: list[str]) -> str:
     return ", ".join(row[k] if isinstance(row[k], str) else f"{k} {row[k]:,}" for k in keys)
 
 
+def cell_name(results: Results, row: Any) -> str:
+    return _named(row, _varying(results))
+
+
 def _ratio(value: float) -> str:
     return "-" if not math.isfinite(value) else f"{value:.3f}" if value < 1000 else ">1000"
 

@@ -16,12 +16,14 @@ from pin_bench.output.context import subtitle
 from pin_bench.output.text import WIDEST, printable
 from pin_bench.results.tables import Results
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart, then three of Paul Tol's.
+# Okabe and Ito's palette, which colour-blind readers can tell apart, with three of Paul Tol's.
+# The eighth is that of our own design, so it is the strongest.
 PALETTE = (
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
-    *("#999933", "#882255", "#332288"),
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999933"),
+    *("#000000", "#882255", "#332288"),
 )
 GREY = "#666666"
+WIDEST_BAND = 1.35  # its top over its bottom; a wider one would flood the panel
 PANEL_WIDTH, PANEL_HEIGHT = 4.6, 3.3
 
 matplotlib.rcParams.update(
@@ -116,16 +118,15 @@ def curve(
     columns: Sequence[str] = ("ns_per_op", "ns_low", "ns_high"),
     scale: float = 1,
 ) -> None:
-    """A line with its interval as a band. A wild interval is left out."""
+    """A line with its intervals as a band; wide ones as whiskers, and wild ones not at all."""
     points = points.sort_values(x)
     value, low, high = (points[name] / scale for name in columns)
     low = low.mask(high > WIDEST * value)
     axes.plot(points[x], value, marker="o", markersize=2.5, color=color, label=short_label(label))
     limits = axes.dataLim.frozen()
-    if len(points) > 1:
-        axes.fill_between(points[x], low, high, color=color, alpha=0.2, linewidth=0)
-    else:
-        axes.vlines(points[x], low, high, color=color, alpha=0.35, linewidth=6)
+    in_band = (high <= WIDEST_BAND * low) & (len(points) > 1)
+    axes.fill_between(points[x], low.where(in_band), high, color=color, alpha=0.2, linewidth=0)
+    axes.vlines(points[x], low.mask(in_band), high, color=color, alpha=0.45, linewidth=1.2)
     axes.dataLim.set(limits)
 
 

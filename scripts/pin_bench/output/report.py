@@ -10,10 +10,12 @@ import jinja2
 import msgspec
 import pandas as pd
 
-from pin_bench.output import comparison, context, text
+from pin_bench.output import comparison, context, text, verdicts
 from pin_bench.output.page import Page
+from pin_bench.results.folders import write_json
 from pin_bench.results.tables import Results
 
+PNG_DPI = 130
 FINDINGS_SHOWN = 2  # for each experiment of a suite
 
 
@@ -78,7 +80,7 @@ def _with_warnings(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{f"{side}_build": table[side].map(warnings) for side in sides})
 
 
-def write_section(results: Results, view: ModuleType) -> Section:
+def write_section(results: Results, view: ModuleType, png: bool = False) -> Section:
     """Write all that derives from one run. `view` is its experiment's view.py."""
     folder, page = results.folder, _page(results, view)
     for name, table in page.tables.items():
@@ -88,35 +90,41 @@ def write_section(results: Results, view: ModuleType) -> Section:
     images = {}
     for name, figure in page.figures.items():
         figure.savefig(folder / f"{name}.svg", metadata={"Date": None, "Creator": None})
+        if png:
+            figure.savefig(folder / f"{name}.png", dpi=PNG_DPI)
         images[name] = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
 
     summary = _summary(results, page)
     name = "summary.txt" if len(results.labels) == 1 else "compare.txt"
     (folder / name).write_text(summary, encoding="utf-8", errors="backslashreplace")
+    if len(results.labels) > 1:
+        _render(folder / "compare.md", results=results, page=page)
+        write_json(folder / "compare.json", verdicts.as_json(results))
     section = Section(results, page, summary, images)
-    _write_html(folder, page.title, [section], {})
+    _render(folder / "report.html", title=page.title, sections=[section], failures={})
     return section
 
 
-def _write_html(
-    folder: Path, title: str, sections: Sequence[Section], failures: Mapping[str, str]
-) -> None:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    html = templates.get_template("report.html").render(
-        title=title,
-        sections=sections,
-        failures=failures,
-        context=context,
-        plain=msgspec.to_builtins,
+def _render(path: Path, **values: object) -> None:
+    """Fill in the template that has the file's name."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=jinja2.select_autoescape(),
+        trim_blocks=True,
+        keep_trailing_newline=True,
     )
-    (folder / "report.html").write_text(html, encoding="utf-8", errors="backslashreplace")
+    templates.filters["md"] = verdicts.as_markdown
+    helpers = {"context": context, "verdicts": verdicts, "plain": msgspec.to_builtins}
+    content = templates.get_template(path.name).render(values | helpers)
+    path.write_text(content, encoding="utf-8", errors="backslashreplace")
 
 
 def write_suite(folder: Path, sections: Sequence[Section], failures: Mapping[str, str]) -> str:
     """One report over several runs. Returns its summary."""
-    _write_html(folder, "pin_bench", sections, failures)
+    _render(folder / "report.html", title="pin_bench", sections=sections, failures=failures)
     parts = [text.wrap(context.subtitle(sections[0].results))]
     for section in sections:
         lines = [*context.cautions(section.results), *section.page.findings[:FINDINGS_SHOWN]]
+        lines += [gate.message] if (gate := section.results.run.gate) else []
         parts.append(f"{section.results.run.experiment}\n{text.bullets(lines)}")
     return "\n\n".join(parts) + "\n"

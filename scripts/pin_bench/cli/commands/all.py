@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
         suite = api.run_all(server, options.read_options(args, Sizing), folder)
     finally:
         if any(folder.glob("*/run.json")):
-            running.present(folder)
+            running.present(folder, args.png)
     if suite.failures:
         raise BenchError(f"{', '.join(suite.failures)} failed, as shown above")
     return 0

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     saved = list(filter(is_result_folder, names))
     if not saved:
         return running.measure_and_present(
-            lambda: api.compare(experiment, servers, sizing, judging, args.out)
+            args, lambda: api.compare(experiment, servers, sizing, judging, args.out)
         )
     if len(saved) < len(names):
         raise BenchError(
@@ -41,4 +41,6 @@ def run(args: argparse.Namespace) -> int:
     # --pins narrows the key `pins`, and --layers the key `layer`.
     lists = {name: value for name, value in experiment.given().items() if isinstance(value, list)}
     only = lists | {name.removesuffix("s"): values for name, values in lists.items()}
-    return running.measure_and_present(lambda: api.compare_saved(names, judging, only, args.out))
+    return running.measure_and_present(
+        args, lambda: api.compare_saved(names, judging, only, args.out)
+    )

@@ -32,5 +32,5 @@ def run(args: argparse.Namespace) -> int:
     (source,) = options.read_servers(args, [args.source])
     sizing, judging = options.read_options(args, Sizing), options.read_options(args, Judging)
     return running.measure_and_present(
-        lambda: api.compare_designs(chosen, source, sizing, judging, args.out)
+        args, lambda: api.compare_designs(chosen, source, sizing, judging, args.out)
     )

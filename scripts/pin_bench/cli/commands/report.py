@@ -8,8 +8,9 @@ from pin_bench.cli import running
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
+    running.add_png_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    running.present(args.folder)
+    running.present(args.folder, args.png)
     return 0

@@ -75,7 +75,7 @@ def _layout_plot(results: Results) -> Figure:
     slots = int(places["slots"].iloc[0])
     moves = (places["slot"] - places["home"]) % slots
     title = (
-        f"{len(places)} primes in {slots} slots, each at its value modulo {slots}: "
+        f"Open addressing, with {len(places)} primes as example keys: "
         f"{(moves > 0).sum()} are displaced, by at most {moves.max()}"
     )
     figure, (axes,) = plots.new_figure(results, title, height=1.3)
@@ -89,7 +89,13 @@ def _layout_plot(results: Results) -> Figure:
         arrow = {"arrowstyle": "->", "connectionstyle": "arc3,rad=-0.9", "color": plots.colour(1)}
         axes.annotate("", (place["slot"], 1.02), (place["home"], 1.02), arrowprops=arrow)
 
-    axes.set(xlim=(-0.6, slots - 0.4), ylim=(0, 1.4), xticks=range(slots), yticks=[], xlabel="slot")
+    axes.set(
+        xlim=(-0.6, slots - 0.4),
+        ylim=(0, 1.4),
+        xticks=range(slots),
+        yticks=[],
+        xlabel=f"slot; a key's home is its value modulo {slots}",
+    )
     axes.grid(visible=False)
     axes.spines["left"].set_visible(False)
     plots.legend(figure)

@@ -88,7 +88,8 @@ def _breakdown_plot(results: Results, parts: pd.DataFrame, pattern: str, shape: 
     plots.stacked_bars(axes, names, heights, labels, colours, NS_LABEL)
     rest = parts[parts["part"] == "remainder"].set_index("pins")
     under = heights.sum(axis="columns") - rest["ns_per_op"]
-    axes.vlines(names, under + rest["ns_low"], under + rest["ns_high"], color="black", linewidth=1)
+    beside = [place + 0.36 for place in range(len(names))]  # clear of the bars' labels
+    axes.vlines(beside, under + rest["ns_low"], under + rest["ns_high"], color="black", linewidth=1)
     axes.set_xlabel("pins held")
     plots.legend(figure)
     return figure
