@@ -73,10 +73,10 @@ plain_random_loop(PG_FUNCTION_ARGS)
 	instr_time start;
 	instr_time elapsed;
 
-	/* Warm up on every page, and then on as many again at random. */
+	/* Warm up on every page, and then at random. */
 	for (int block = 0; block < pages; block++)
 		ReleaseBuffer(ReadBuffer(rel, block));
-	for (int i = 0; i < pages; i++)
+	for (int i = 0; i < Max(pages, 50000); i++)
 		ReleaseBuffer(ReadBuffer(rel, random_block(&state, pages)));
 
 	INSTR_TIME_SET_CURRENT(start);
