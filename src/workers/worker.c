@@ -115,9 +115,8 @@ worker_play(Worker *worker, void (*play)(void *arg, int count), void *arg)
 	int64 start, from, asked;
 	bool late;
 
-	/* Take the page faults now. */
+	/* Take the page faults, and open the kernel's file, now. */
 	memset(results->tallies, 0, nsamples * sizeof(Tally));
-
 	(void) ns_away(0);
 
 	declare_ready();
