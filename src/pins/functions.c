@@ -117,16 +117,16 @@ pin_bench(PG_FUNCTION_ARGS)
 	Summary summary;
 	Row row;
 
-	measurement.wants_empty = layer != empty_layer;
-	measure_pins(&measurement);
-	summary = summarize_samples(measurement.samples, measurement.count);
-
 	if (layer == mapping_layer && !probe_pins_lock_mapping())
 		ereport(NOTICE,
 				errmsg("layer \"mapping\" is not what a pin does on this "
 					   "server"),
 				errdetail("A buffer hit here takes no lock on the mapping "
 						  "table."));
+
+	measurement.wants_empty = layer != empty_layer;
+	measure_pins(&measurement);
+	summary = summarize_samples(measurement.samples, measurement.count);
 
 	row = begin_row(&measurement.options);
 	row_summary(&row, summary);
