@@ -150,7 +150,9 @@ def test_a_real_slowdown_fails_the_gate_even_with_no_reader(tmp_path):
     command += ["--set", "1:my.rows=100", "--set", "2:my.rows=100000", "--fail-above", "3%"]
     reader, writer = os.pipe()
     os.close(reader)
-    gate = subprocess.run([*command, "--out", "out"], cwd=tmp_path, stdout=writer, stderr=writer)
+    gate = subprocess.run(
+        [*command, "--time-limit=600", "--out=out"], cwd=tmp_path, stdout=writer, stderr=writer
+    )
     os.close(writer)
 
     assert gate.returncode == 1

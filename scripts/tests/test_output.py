@@ -174,6 +174,12 @@ def test_a_part_is_never_above_the_whole(tmp_path):
     assert "(too few rounds)" in said and "Raise --rounds" in said and "rounds to subtract" in said
 
 
+def test_equal_rounds_get_no_interval_of_zero_width():
+    results = simulated.results({cell(1): (100, 104)}, rounds=2, noise=0)
+    assert results.table.eval("ns_low < ns_per_op < ns_high").all()
+    assert list(results.comparison["verdict"]) == ["unresolved"]
+
+
 def test_a_wild_interval_is_not_printed():
     assert text.with_interval(1.38, 0.001, 1527441, "times") == "1.38 times (too few rounds)"
     assert text.with_interval(5, 5, 5, "ns") == "5.00 ns (too few rounds)"

@@ -22,6 +22,9 @@ STOPPING_ALLOWANCE = 0.5
 # be wrong. This share at each look keeps either kind of error under ALPHA over all of them.
 SEQUENTIAL_ALLOWANCE = 0.1
 
+# A clock moves in steps, so short samples can tie. This is about a step, as a log ratio.
+TICK = 0.005
+
 FIRST_LOOK = 10
 LOOK_GROWTH = 1.25
 
@@ -44,20 +47,21 @@ class Estimate(NamedTuple):
         return Estimate(self.value, self.low - by, self.high + by)
 
 
-def estimate(rounds: ArrayLike, alpha: float = ALPHA) -> Estimate:
+def estimate(rounds: ArrayLike, alpha: float = ALPHA, tick: float = 0) -> Estimate:
     """The trimmed mean of one value for each round.
 
-    One round gives no interval, and nor do rounds that a coarse clock has made equal.
+    One round gives no interval. Rounds that came out equal are taken to spread by `tick`.
     """
     values = np.sort(np.asarray(rounds, dtype=float))
     cut = int(len(values) * TRIM)
     kept = values[cut : len(values) - cut]
     centre = float(kept.mean())
-    if kept[0] == kept[-1]:
+    if len(values) < 2:
         return Estimate(centre, math.nan, math.nan)
     # Yuen's standard error. scipy's one-sample form divides by the nominal trim, which is
     # far too wide when there are few rounds.
-    spread = np.clip(values, kept[0], kept[-1]).var() * len(values)
+    variance = np.clip(values, kept[0], kept[-1]).var() if kept[0] < kept[-1] else tick**2
+    spread = variance * len(values)
     error = math.sqrt(spread / (len(kept) * (len(kept) - 1)))
     half = float(stdtrit(len(kept) - 1, 1 - alpha / 2)) * error
     return Estimate(centre, centre - half, centre + half)

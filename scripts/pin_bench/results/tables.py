@@ -22,12 +22,14 @@ def select(table: pd.DataFrame, cell: Mapping[Any, object]) -> pd.DataFrame:
     return table[table[list(cell)].eq(pd.Series(cell)).all(axis="columns")]
 
 
-def _over_rounds(rounds: pd.DataFrame, alpha: float = stats.ALPHA) -> Estimate:
+def _over_rounds(
+    rounds: pd.DataFrame, alpha: float = stats.ALPHA, tick: float = stats.TICK
+) -> Estimate:
     """Of the column `log_ns`. Disturbed rounds give a rough figure if there is no other."""
     clean = rounds["log_ns"][~rounds["disturbed"]]
     if clean.empty:
         return Estimate(stats.estimate(rounds["log_ns"]).value, math.nan, math.nan)
-    return stats.estimate(clean, alpha)
+    return stats.estimate(clean, alpha, tick)
 
 
 def _medians(table: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -92,14 +94,12 @@ class Results:
     def table(self) -> pd.DataFrame:
         """One row for each cell and server, with its interval over rounds."""
         names = [*self.keys, "server"]
+        tick = stats.TICK if self.run.format_version > 1 else 0  # a folder keeps its figures
         rows = [
-            (*key, *_over_rounds(rounds).exp(), int((~rounds["disturbed"]).sum()))
+            (*key, *_over_rounds(rounds, tick=tick).exp(), int((~rounds["disturbed"]).sum()))
             for key, rounds in self.rounds.groupby(names)
         ]
         table = pd.DataFrame(rows, columns=[*names, "ns_per_op", "ns_low", "ns_high", "rounds"])
-        if self.run.format_version == 1:  # it gave equal rounds an interval of no width
-            for end in ("ns_low", "ns_high"):
-                table[end] = table[end].fillna(table["ns_per_op"].where(table["rounds"] > 1))
         facts = self.samples.groupby(names)[self.run.columns.facts].median()
         table = facts.reset_index().merge(table)
         return self._in_order(table[[*table.columns.drop("server"), "server"]], "server")
