@@ -1,7 +1,7 @@
 # Two sets of goals.  The driver's (bench, test, ...) need only Python, and
 # fetch the servers they use.  All others are PGXS's.
 
-DRIVER_GOALS = venv bench test test-designs lint format
+DRIVER_GOALS = venv bench results test test-slow test-designs lint format
 
 ifneq ($(filter $(DRIVER_GOALS),$(MAKECMDGOALS)),)
 include scripts/driver.mk

@@ -126,7 +126,7 @@ def main(args: argparse.Namespace) -> None:
     for name, found in tables.items():
         summarize(name, found)
     caught = np.array(planted) == "slower"
-    print(f"3% planted: {caught.mean():.0%} of cells called slower, ", end="")
+    print(f"\n3% planted: {caught.mean():.0%} of cells called slower, ", end="")
     print(f"and {caught[quietest].mean():.0%} in the quietest quarter")
 
 

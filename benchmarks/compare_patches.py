@@ -1,58 +1,62 @@
-"""Whether `compare` sees real patches to PostgreSQL 18, and how soon after an edit."""
+"""How soon `compare` sees a real edit to PostgreSQL 18, and whether it sees harmless ones."""
 
-import argparse
 import re
 import secrets
-import shutil
-import tempfile
-from pathlib import Path
+import time
 
-import pandas as pd
+import numpy as np
 
-from harness import EIGHT_CELLS, compare, run_driver
+from harness import EIGHT_CELLS, compare, run_parts
 from pin_bench import api
 from pin_bench.servers.debian import debian_source
+from pin_bench.servers.target import resolve
 
 BUFMGR = "src/backend/storage/buffer/bufmgr.c"
+HOT = "ReadBufferExtended|PinBuffer|UnpinBufferNoOwner|GetPrivateRefCountEntry|ReleaseBuffer"
+SHIFTS = (1, 12, 25, 40, 55)  # x86 only
 
 
-def edit(base: Path, tree: Path, pattern: str, replacement: str) -> None:
-    """Make the tree differ from the base by one line, which no cache has seen."""
-    replacement += f" /* {secrets.token_hex(4)} */"
-    text, count = re.subn(pattern, replacement, (base / BUFMGR).read_text(), flags=re.MULTILINE)
+def _with_edit(pattern: str, replacement: str) -> list[api.ServerSpec]:
+    text, count = re.subn(
+        pattern, replacement, (debian_source(18) / BUFMGR).read_text(), flags=re.MULTILINE
+    )
     assert count == 1
-    (tree / BUFMGR).write_text(text)
+    return [api.ServerSpec("debian:18"), api.ServerSpec("debian:18", changes={BUFMGR: text})]
 
 
-def main(args: argparse.Namespace) -> None:
-    base = args.source or debian_source(18)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        tree = shutil.copytree(base, folder / "tree")
-        run_driver("compare", base, tree, "--pins", 1, "--rounds", 1, "--out", folder / "warm")
+def after_an_edit() -> None:
+    unseen = f"/* {secrets.token_hex(4)} */"
+    servers = _with_edit(r"(define REFCOUNT_ARRAY_ENTRIES) \d+", rf"\1 16 {unseen}")
+    resolve(servers[:1])
+    began = time.monotonic()
+    table = compare(EIGHT_CELLS, servers, api.Sizing()).comparison
+    print(f"From a one-line edit to a verdict on 8 cells: {time.monotonic() - began:.0f} s")
+    print("With 16 slots, 12 pins are:", *table[table["pins"] == 12]["verdict"])
 
-        edit(base, tree, r"(define REFCOUNT_ARRAY_ENTRIES) \d+", r"\1 16")
-        cost = run_driver("compare", base, tree, *EIGHT_CELLS.words(), "--out", folder / "slots")
-        print(f"From a one-line edit to a verdict on 8 cells: {cost.seconds:.1f} s")
-        print((folder / "slots/compare.txt").read_text())
-        table = api.load(folder / "slots").comparison
-        print("16 slots, at 12 pins:", *table[table["pins"] == 12]["verdict"])
 
-        # Each multiplication waits for the one before, and the lookup for the last.
-        chain = 'asm volatile("imul $1, %0, %0" : "+r"(blockNum));' * args.multiplications
-        edit(base, tree, r"^ReadBuffer\(.*\n\{", rf"\g<0> {chain}")
-        runs = pd.concat(
-            compare(EIGHT_CELLS, [str(base), str(tree)], api.Sizing()).comparison
-            for _ in range(args.runs)
+def moved_code() -> None:
+    """Each edit has a hot function jump over some bytes, and differs from the first in how many."""
+
+    def shifted(size: int) -> api.ServerSpec:
+        jump = f'asm volatile("jmp 1f; .skip {size}; 1:");'
+        text = (debian_source(18) / BUFMGR).read_text()
+        text, count = re.subn(
+            rf"^(?:{HOT})\([^{{;]*\n\{{", rf"\g<0> {jump}", text, flags=re.MULTILINE
         )
-        runs["slower"] = runs["verdict"] == "slower"
-        print(f"\nA delay in ReadBuffer(): mean ratio, and runs of {args.runs} that say slower")
-        print(runs.groupby(["pattern", "pins"]).agg({"ratio": "mean", "slower": "sum"}).round(3))
+        assert count == len(HOT.split("|"))
+        return api.ServerSpec("debian:18", label=f"{size} bytes", changes={BUFMGR: text})
+
+    table = compare(EIGHT_CELLS, list(map(shifted, SHIFTS)), api.Sizing(time_limit=40)).comparison
+    errors = np.abs(np.log(table["ratio"]))
+    print(
+        f"Shifting the code inside the hot functions changed the time by "
+        f"{np.sqrt(np.mean(errors**2)):.1%} "
+        f"(rms), and by {np.expm1(errors.max()):.1%} at most"
+    )
+    print(
+        "Verdicts:", ", ".join(f"{n} {name}" for name, n in table["verdict"].value_counts().items())
+    )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--source", type=Path, help="a tree of 18 (default: Debian's)")
-    parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--multiplications", type=int, default=10, help="the delay; x86 only")
-    main(parser.parse_args())
+    run_parts(after_an_edit, moved_code)

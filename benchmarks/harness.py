@@ -20,6 +20,7 @@ from pin_bench.servers.base import Connection
 from pin_bench.servers.programs import die_with_parent
 
 DRIVER = [sys.executable, str(Path(__file__).resolve().parents[1] / "scripts/run_bench.py")]
+PLAIN_LOOP = tuple(Path(__file__).with_name(f"plain_loop.{kind}") for kind in ("c", "sql"))
 EIGHT_CELLS = Sweep(pins=[1, 8, 12, 100], patterns=["fifo", "random"])
 
 

@@ -1,5 +1,6 @@
 """How true and quick `pool` is. The part `growth` needs 20 GB of memory."""
 
+import tempfile
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -7,16 +8,15 @@ from pathlib import Path
 import numpy as np
 import psycopg
 
-from harness import compare, one, run_driver, run_parts, shown
+from harness import PLAIN_LOOP, compare, one, run_driver, run_parts, shown
 from pin_bench import api
 from pin_bench.api import ServerSpec, Sizing
 from pin_bench.experiments.pins import own_pool, usable_buffers
 from pin_bench.experiments.pool.experiment import MAKE_TABLE, Pool
-from pin_bench.results import folders, stats
+from pin_bench.results import stats
 from pin_bench.servers.base import Session
 from pin_bench.servers.launcher import running
 
-PLAIN_LOOP = tuple(Path(__file__).with_name(f"plain_loop.{kind}") for kind in ("c", "sql"))
 PAIRS = 30
 GIGABYTE = 131_072  # in buffers
 
@@ -41,10 +41,9 @@ def plain_loop() -> None:
 
 
 def default() -> None:
-    """The folder stays under results/, with its plots."""
-    folder = folders.dated_name("pool")
-    cost = run_driver("pool", "--server", 18, "--out", folder)
-    table = api.load(folder).table
+    with tempfile.TemporaryDirectory() as folder:
+        cost = run_driver("pool", "--server", 18, "--out", folder)
+        table = api.load(folder).table
     width = np.sqrt(table["ns_high"] / table["ns_low"]).median() - 1
     print(f"pool: {cost.seconds:.0f} s; the median interval is {width:.1%} on each side")
 

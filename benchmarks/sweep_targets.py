@@ -1,4 +1,4 @@
-"""How true, quick and repeatable pin_bench() and the sweep are. Takes about two minutes."""
+"""How true, quick and repeatable pin_bench() and the sweep are."""
 
 import statistics
 import tempfile
@@ -7,15 +7,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from harness import busy_loops, one, run_driver, shown
+from harness import PLAIN_LOOP, busy_loops, one, run_driver, run_parts, shown
 from pin_bench import api
+from pin_bench.api import ServerSpec
 from pin_bench.results import stats
 from pin_bench.servers.base import Connection, Server, Session
 from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.launcher import running
-from pin_bench.servers.target import Target, released
 
-PLAIN_LOOP = [Path(__file__).with_name(f"plain_loop.{kind}") for kind in ("c", "sql")]
 ROUNDS = 10
 
 
@@ -89,7 +88,6 @@ def cancel_delay(server: Server) -> None:
 
 
 def sweeps() -> None:
-    print(f"--help: {statistics.median(run_driver('--help').seconds for _ in range(5)):.2f} s")
     with tempfile.TemporaryDirectory() as name:
         times = []
         for number, loops in enumerate((0, 0, 3)):
@@ -103,12 +101,39 @@ def sweeps() -> None:
             print(line)
 
 
-if __name__ == "__main__":
-    with running([Target("18", released(18), extra_sources=PLAIN_LOOP)]) as (small,):
+def used_session(server: Server) -> None:
+    query = "SELECT ns_per_op FROM pin_bench(%s, seed => %s)"
+    histories = {
+        "8 pins under an open cursor": (8, "BEGIN; DECLARE c CURSOR FOR TABLE pg_class; FETCH c"),
+        "100 pins after a call with 10,000": (100, "SELECT pin_bench(10000, samples => 1)"),
+    }
+    for name, (pins, history) in histories.items():
+        ratios = []
+        for seed in range(3 * ROUNDS):
+            with closing(Session(server, cpu=0)) as used, closing(Session(server, cpu=0)) as fresh:
+                used.connection.execute(history)
+                fresh.connection.execute("SET pin_bench.fresh_backend = off")
+                ratios.append(
+                    one(used.connection, query, pins, seed)
+                    / one(fresh.connection, query, pins, seed)
+                )
+        print(f"{name}, over a fresh backend's time: {shown(stats.estimate(ratios))}")
+
+
+def calls() -> None:
+    with running([ServerSpec("18", extra_sources=PLAIN_LOOP)]) as (small,):
         assert isinstance(small, Cluster)
         call_costs(small)
+        used_session(small)
         against_plain_loop(small)
-    with running(["18"], {"shared_buffers": "2GB"}) as (large,):
+    print(f"--help: {statistics.median(run_driver('--help').seconds for _ in range(5)):.2f} s")
+
+
+def many_pins() -> None:
+    with running(["18"], {"shared_buffers": "2GB", "pin_bench.fresh_backend": "off"}) as (large,):
         growth(large)
         cancel_delay(large)
-    sweeps()
+
+
+if __name__ == "__main__":
+    run_parts(calls, many_pins, sweeps)

@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 BIN = .venv/bin
+PYTEST = $(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
 C_FILES = $(shell find src benchmarks scripts/tests -name '*.[ch]')
 
 .PHONY: $(DRIVER_GOALS)
@@ -12,7 +13,14 @@ bench: .venv/installed
 	$(BIN)/python scripts/run_bench.py
 
 test: lint
-	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
+
+# Retakes every figure and plot in docs/results.md.
+results: .venv/installed
+	$(BIN)/python benchmarks/publish.py
 
 # Builds PostgreSQL with assertions.  DESIGN=ours keeps to one design.
 test-designs: .venv/installed-dev
