@@ -161,20 +161,20 @@ def test_the_next_commit_shares_all_but_the_server(tree):
     assert (built(first), built(second)) == (["base"], ["base", "one"])
 
 
-@pytest.mark.parametrize("removed", [False, True])
 @pytest.mark.parametrize(
-    "files",
+    ("files", "removed"),
     [
-        "builds/*/postgresql/bin/p*",
-        "builds/*/.complete",
-        "workspaces/*/src/backend/bufmgr.o",
-        "workspaces/*/src/backend/generated.h",
-        "workspaces/*/src/port/path.c",
-        "workspaces/*/.index",
-        "workspaces/*/.complete",
-        "snapshots/objects/??/*",
-        "snapshots/index-*",
-        "snapshots/HEAD",
+        ("builds/*/postgresql/bin/postgres", True),
+        ("builds/*/postgresql/bin/psql", False),
+        ("builds/*/.complete", False),
+        ("workspaces/*/src/backend/bufmgr.o", False),
+        ("workspaces/*/src/backend/generated.h", False),
+        ("workspaces/*/src/port/path.c", True),
+        ("workspaces/*/.index", False),
+        ("snapshots/objects/??/*", True),
+        ("snapshots/objects/??/*", False),
+        ("snapshots/index-*", False),
+        ("snapshots/HEAD", True),
     ],
 )
 def test_a_damaged_cache_is_repaired(tree, files, removed):

@@ -103,13 +103,15 @@ def test_a_plain_diff(tree, tmp_path, prefixes):
 
 
 def test_patches_inherit_from_their_tree(tree):
-    base = ServerSpec("pg", {"jit": "on", "fsync": "on"}, cflags="-O3")
+    base = ServerSpec("pg", {"fsync": "on"}, cflags="-O3")
     specs = expand([ServerSpec("18"), base, ServerSpec("v3", {"jit": "off"})])
     assert [(s.settings, s.cflags) for s in specs[2:]] == [
         ({"jit": "off", "fsync": "on"}, "-O3")
     ] * 3
     assert [s.in_series for s in specs] == [False] + [True] * 4
     assert expand(specs) == specs
+    with pytest.raises(BenchError, match="v3 inherits --cflags"):
+        expand([base, ServerSpec("v3", cflags="-O1")])
     assert not is_series(["18", "pg", "pg@master", "host=x dbname=a.patch", "debian:18", None])
 
 

@@ -50,6 +50,14 @@ def _each_commit(spec: ServerSpec, tree: Path, upstream: str, tip: str) -> list[
 
 
 def _inheriting(base: ServerSpec, own: ServerSpec) -> ServerSpec:
+    """A value that differs might be meant for the patch, or for all servers but its tree."""
+    pairs: dict[str, tuple[object, object]] = {
+        f"--set {name}": (base.settings.get(name), value) for name, value in own.settings.items()
+    }
+    pairs |= {f"--{o}": (getattr(base, o), getattr(own, o)) for o in ("cc", "cflags", "configure")}
+    for option, (inherited, given) in pairs.items():
+        if inherited and given and inherited != given:
+            raise BenchError(f"{own.name} inherits {option} from its tree; give only one value")
     return replace(
         base,
         settings={**base.settings, **own.settings},
