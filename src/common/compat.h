@@ -58,20 +58,18 @@
 #endif
 
 /*
- * A buffer header's state word.  From 19 on it is wider, and may be
- * decremented while the header is locked.
+ * A buffer header's state word.  It became wider during 19's development, so
+ * the version number does not tell its type.
  */
-#if PG_VERSION_NUM >= 190000
-typedef uint64 BufferState;
-typedef pg_atomic_uint64 AtomicBufferState;
-#define state_atomic(verb, ...) pg_atomic_##verb##_u64(__VA_ARGS__)
-#define UNPIN_IS_SUBTRACTION true
-#else
-typedef uint32 BufferState;
-typedef pg_atomic_uint32 AtomicBufferState;
-#define state_atomic(verb, ...) pg_atomic_##verb##_u32(__VA_ARGS__)
-#define UNPIN_IS_SUBTRACTION false
-#endif
+typedef __typeof__(LockBufHdr(NULL)) BufferState;
+typedef __typeof__(((BufferDesc *) NULL)->state) AtomicBufferState;
+#define state_atomic(verb, ...)                                               \
+	__builtin_choose_expr(sizeof(BufferState) == sizeof(uint64),              \
+						  pg_atomic_##verb##_u64,                             \
+						  pg_atomic_##verb##_u32)(__VA_ARGS__)
+
+/* From 19 on it may be decremented while the header is locked. */
+#define UNPIN_IS_SUBTRACTION (PG_VERSION_NUM >= 190000)
 
 /* A tranche cannot be given back, so we borrow one; it only names waits. */
 #define BORROWED_TRANCHE LWTRANCHE_SHARED_TUPLESTORE

@@ -20,7 +20,7 @@
 
 #include "count.h"
 
-#if PG_VERSION_NUM >= 190000
+#ifdef BM_LOCK_MASK
 #define BUFFER_PIN_KIND (&buffer_resowner_desc)
 #else
 #define BUFFER_PIN_KIND (&buffer_pin_resowner_desc)
