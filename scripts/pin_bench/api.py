@@ -11,19 +11,21 @@ from pin_bench.errors import BenchError
 from pin_bench.experiments.pins import FEW_PINS
 from pin_bench.experiments.refcount.experiment import Refcount
 from pin_bench.experiments.sweep.experiment import MAIN_LAYERS, Sweep
+from pin_bench.measure import bisect as bisecting
 from pin_bench.measure import profiler
 from pin_bench.measure.command import command_line
 from pin_bench.measure.experiment import Experiment
 from pin_bench.measure.runner import Request, Unfinished, measure
-from pin_bench.measure.sizing import Judging, Sizing
+from pin_bench.measure.sizing import Judging, Searching, Sizing
 from pin_bench.patching import designs, patch
-from pin_bench.results import folders, saved, store
+from pin_bench.results import bisection, folders, saved, store
 from pin_bench.results.record import Suite
 from pin_bench.results.tables import Results
+from pin_bench.servers.series import expand
 from pin_bench.servers.spec import ServerSpec
 from pin_bench.servers.target import distinct_labels, resolve
 
-__all__ = ["BenchError", "Judging", "Results", "ServerSpec", "Sizing", "Unfinished"]
+__all__ = ["BenchError", "Judging", "Results", "Searching", "ServerSpec", "Sizing", "Unfinished"]
 
 Server = ServerSpec | str | None
 Folder = Path | str
@@ -56,8 +58,13 @@ def compare(
     judging: Judging | None = None,
     out: Folder | None = None,
 ) -> Results:
-    """Measure servers in paired turns. The first is the baseline."""
+    """Measure servers in paired turns. The first is the baseline, as in a series."""
     specs = list(map(_spec, servers))
+    if len(expand(specs)) < 2:
+        raise BenchError(
+            "compare needs two servers or more, a range such as ~/postgres@master..my-branch, "
+            "or a source tree and patches"
+        )
     return measure(Request(experiment, specs, sizing or Sizing(), judging or Judging(), _path(out)))
 
 
@@ -69,6 +76,8 @@ def compare_saved(
 ) -> Results:
     """Compare result folders, unpaired. `only` narrows the cells, as {"pins": [1, 8]} does."""
     judging = judging or Judging()
+    if judging.metric != "time":
+        raise BenchError("saved runs hold times; to count instructions, name the servers")
     labels = distinct_labels(list(map(str, names)))
     return saved.join(
         {label: load(name) for label, name in zip(labels, names, strict=True)},
@@ -109,6 +118,16 @@ def compare_designs(
     )
 
 
+def bisect(
+    experiment: Experiment[Any],
+    commits: ServerSpec | str,
+    searching: Searching | None = None,
+    out: Folder | None = None,
+) -> Path:
+    """Search TREE@GOOD..BAD, or resume that search, and return the folder with bisect.json."""
+    return bisecting.bisect(experiment, _spec(commits), searching or Searching(), _path(out))
+
+
 def run_all(server: Server, sizing: Sizing, out: Path) -> Suite:
     """Run every experiment briefly, each into a subfolder of `out`. One may fail alone."""
     resolve([_spec(server)])  # a server that cannot be had is one error, not one for each
@@ -146,16 +165,26 @@ def load(folder: Folder) -> Results:
     return store.load(Path(folder).expanduser())
 
 
-def report(folder: Folder, png: bool = False) -> str:
-    """Draw a result folder's tables, plots and report.html, and return its summary."""
+def report(folder: Folder, png: bool = False, baseline: str | int | None = None) -> str:
+    """Draw a result folder's tables, plots and report.html, and return its summary.
+
+    `baseline` is the label or position of the server to compare the others with.
+    """
     # Not at the top: a program that only measures or loads need not wait for matplotlib.
     from pin_bench.output import report
 
     def section(part: Path) -> report.Section:
-        results = load(part)
+        results = load(part) if baseline is None else load(part).against(baseline)
         return report.write_section(results, experiments.view_of(results.run.experiment), png)
 
     folder = Path(folder).expanduser()
+    if bisection.is_bisection(folder):
+        if baseline is not None:
+            raise BenchError("--baseline is for a comparison, such as one step's folder")
+        search = bisection.load(folder)
+        if not search.steps:
+            raise BenchError(f"{folder} holds no step: its search ended before it finished one")
+        return report.write_bisection(folder, search, load(folder / search.steps[0].folder), png)
     record = store.read_record(folder)
     if not isinstance(record, Suite):
         return section(folder).summary

@@ -28,10 +28,10 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     options.add_server_settings(parser)
 
 
-def present(folder: Path, png: bool) -> None:
+def present(folder: Path, png: bool, baseline: str | None = None) -> None:
     from pin_bench import api
 
-    summary = api.report(folder, png)
+    summary = api.report(folder, png, baseline)
     say(f"Tables, plots and report.html are in {folder}")
     show(f"\n{summary.rstrip()}")
 

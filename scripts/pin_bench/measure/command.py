@@ -2,15 +2,32 @@
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from pin_bench.errors import public_setting
 from pin_bench.servers.existing import is_connection_string, public_form
 from pin_bench.servers.spec import ServerSpec
+from pin_bench.servers.target import Target
 from pin_bench.values import Options
 
 
 def public_name(name: str) -> str:
     return public_form(name.strip()) if is_connection_string(name.strip()) else name
+
+
+def server_names(
+    given: Sequence[ServerSpec], expanded: Sequence[ServerSpec], targets: Sequence[Target]
+) -> list[str]:
+    """What to type for the very same servers, even after a rebase."""
+
+    def name(position: int, typed: str) -> str:
+        own = [t.origin for s, t in zip(expanded, targets, strict=True) if s.position == position]
+        if not own or "patch" in own[0]:
+            return str(Path(typed).expanduser().absolute())
+        first = own[0].get("name") or public_name(typed)
+        return f"{first}..{own[-1]['commit']}" if len(own) > 1 else str(first)
+
+    return [name(position, (spec.name or "").strip()) for position, spec in enumerate(given)]
 
 
 def _options_of(spec: ServerSpec) -> list[tuple[str, str]]:

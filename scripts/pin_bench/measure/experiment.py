@@ -26,6 +26,7 @@ class Purpose:
     # Those that the user has set, each with its values on the servers.
     settings: Mapping[str, Collection[str]] = field(default_factory=dict)
     profiling: bool = False  # one cell is wanted
+    counting: bool = False  # callgrind counts the instructions of one backend
 
     @property
     def comparing(self) -> bool:
@@ -50,6 +51,7 @@ class Plan(Generic[C]):
     turns: int = 2
     # Untimed work after a restart, given the cluster's cells; done on all clusters at once.
     warm_up: Callable[[Session, Sequence[C]], None] | None = None
+    contrib: bool = False  # a source tree must be built with it
 
 
 @dataclass

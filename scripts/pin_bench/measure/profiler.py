@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -16,14 +16,16 @@ import pandas as pd
 
 from pin_bench.console import say
 from pin_bench.errors import BenchError, last_lines
-from pin_bench.measure.command import command_line
+from pin_bench.measure import callgrind
+from pin_bench.measure.callgrind import SEED
+from pin_bench.measure.command import command_line, server_names
 from pin_bench.measure.experiment import Cell, Experiment, describe, name_of
 from pin_bench.measure.runner import (
     machine_record,
     purpose_of,
-    server_names,
     server_records,
     start_servers,
+    with_contrib,
 )
 from pin_bench.results import folders
 from pin_bench.results.record import Profile
@@ -31,59 +33,22 @@ from pin_bench.servers.base import Session
 from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.launcher import Launcher
 from pin_bench.servers.programs import die_with_parent, run_program
+from pin_bench.servers.series import expand
 from pin_bench.servers.spec import ServerSpec
 from pin_bench.servers.target import resolve
 
-SEED = 1  # fixed, so that instruction counts repeat
 PERF_EFFORT = 300
 PERF_SECONDS = 2
 PREPARE_SECONDS = 300
 
 
-def _plain(function: str) -> str:
-    """Less the suffixes of a compiler's clones, callgrind's recursion and a symbol's version."""
-    return re.split(r"[.'@]", function)[0]
-
-
-def read_callgrind(lines: Iterable[str]) -> Counter[str]:
-    """Each function's own instructions, from a file written with no name compression."""
-    counts: Counter[str] = Counter()
-    function, is_callee_total = "", False
-    for line in lines:
-        if line.startswith("fn="):
-            function = _plain(line[3:].strip())
-        elif line[:1].isdigit() and not is_callee_total:
-            counts[function] += sum(map(int, line.split()[1:2]))
-        is_callee_total = line.startswith("calls=")
-    return +counts
-
-
 def _instructions(experiment: Experiment[Any], cluster: Cluster, cell: Cell) -> dict[str, float]:
-    cluster.wrapper = [
-        "valgrind",
-        "--quiet",
-        "--tool=callgrind",
-        "--collect-atstart=no",
-        f"--toggle-collect={experiment.profiled_function}",
-        "--compress-strings=no",
-        "--compress-pos=no",
-        f"--callgrind-out-file={cluster.folder}/callgrind.%p",
-    ]
+    cluster.wrapper = callgrind.wrapper(experiment, cluster)
     restart([cluster])
-    with closing(Session(cluster, seed=SEED)) as session:
-        ops = experiment.measure(session, cell, SEED).ops
-        output = cluster.folder / f"callgrind.{session.connection.info.backend_pid}"
+    turn, counts = callgrind.count(experiment, cluster, cell, SEED)
     cluster.wrapper = ()
-    restart([cluster])  # a process writes its file as it exits
-
-    with output.open(errors="replace") as lines:
-        counts = read_callgrind(lines)
-    if not counts:
-        raise BenchError(
-            f"callgrind saw no call of {experiment.profiled_function} on server {cluster.label}; "
-            "profile a build that keeps its symbols"
-        )
-    return {function: count / ops for function, count in counts.items()}
+    restart([cluster])
+    return {function: count / turn.ops for function, count in counts.items()}
 
 
 def _perf_obstacle(event: str) -> str | None:
@@ -129,7 +94,7 @@ def _perf(
     listing = run_program(["perf", "script", "-i", data, "-F", "period,ip,sym"], "perf failed")
     periods: Counter[str] = Counter()
     for period, function in re.findall(r"^\s*(\d+)\s+\w+ (.+)$", listing, re.MULTILINE):
-        periods[_plain(function)] += int(period)
+        periods[callgrind.plain_name(function)] += int(period)
     return {function: period / ops for function, period in periods.items()}
 
 
@@ -141,22 +106,18 @@ def profile(
     experiment: Experiment[Any], specs: Sequence[ServerSpec], event: str, out: Path | None
 ) -> Path:
     """Profile into a new folder, as profile.csv and profile.json."""
-    experiment, purpose = replace(experiment), purpose_of(specs, profiling=True)
-    if len(specs) > 2:
+    experiment, expanded = replace(experiment), expand(specs)
+    purpose = replace(purpose_of(expanded, profiling=True), counting=True)
+    if len(expanded) > 2:
         raise BenchError("profile takes one server, or two")
-    if experiment.profiled_function is None:
-        raise BenchError(f"{name_of(experiment)} does its work in several processes; try sweep")
-    if not purpose.throwaway:
-        raise BenchError("profile starts the server under valgrind, so takes no connection string")
+    callgrind.require(experiment, purpose, "profile")
     plan = experiment.plan(purpose)
     cell, *others = plan.cells
     if others:
         raise BenchError("profile runs one cell: give one value for each option that takes a list")
-    if shutil.which("valgrind") is None:
-        raise BenchError("profile needs valgrind; install it (Debian: valgrind)")
     folders.check_unused(out)
 
-    targets = resolve(specs)
+    targets = resolve(with_contrib(expanded, plan))
     obstacle = _perf_obstacle(event)
     event_unit = "ns" if event.endswith("-clock") else event
 
@@ -165,7 +126,7 @@ def profile(
         clusters = start_servers(experiment, plan, Launcher(targets, stack), PREPARE_SECONDS)[0][
             cell
         ]
-        servers = server_records(targets, clusters)
+        servers = server_records(expanded, targets, clusters)
         for cluster in clusters:
             assert isinstance(cluster, Cluster)
             say(f"Profiling {describe(cell)} on {cluster.label}")
@@ -183,7 +144,12 @@ def profile(
     table.sort_values(["unit", "server", "per_op"], ascending=[True, True, False]).to_csv(
         folder / "profile.csv", index=False, float_format="%.3f"
     )
-    words = ["profile", *server_names(specs, targets), "--experiment", name_of(experiment)]
+    words = [
+        "profile",
+        *server_names(specs, expanded, targets),
+        "--experiment",
+        name_of(experiment),
+    ]
     command = command_line([*words, "--perf-event", event], specs, experiment)
     record = Profile(
         command=command,

@@ -14,7 +14,8 @@ import msgspec
 
 from pin_bench.console import progress, say
 from pin_bench.errors import BenchError
-from pin_bench.measure.command import command_line, public_name
+from pin_bench.measure import callgrind
+from pin_bench.measure.command import command_line, server_names
 from pin_bench.measure.experiment import (
     Cell,
     Experiment,
@@ -27,7 +28,15 @@ from pin_bench.measure.experiment import (
 from pin_bench.measure.scheduler import Budget, Goal, Scheduler, precision_goal
 from pin_bench.measure.sizing import GATE_TIME_FACTOR, Judging, Sizing
 from pin_bench.results import folders, gate
-from pin_bench.results.record import Columns, Machine, Run, ServerRecord, Skipped
+from pin_bench.results.record import (
+    CellValues,
+    Columns,
+    Machine,
+    Metric,
+    Run,
+    ServerRecord,
+    Skipped,
+)
 from pin_bench.results.recorder import Recorder
 from pin_bench.results.tables import Results
 from pin_bench.servers.base import Server
@@ -50,6 +59,7 @@ class Request:
     out: Path | None = None
     goal: Goal | None = None  # by default the gate's, or else the precision's
     words: Sequence[str] | None = None  # that name the experiment and servers, if not the usual
+    only: CellValues | None = None  # the one of the experiment's cells to measure
 
 
 class Unfinished(Exception):
@@ -72,6 +82,13 @@ def purpose_of(specs: Sequence[ServerSpec], profiling: bool = False) -> Purpose:
         },
         profiling=profiling,
     )
+
+
+def plan_for(experiment: Experiment[Any], specs: Sequence[ServerSpec], metric: Metric) -> Plan[Any]:
+    purpose = replace(purpose_of(specs), counting=metric == "instructions")
+    if purpose.counting:
+        callgrind.require(experiment, purpose, "--metric instructions")
+    return experiment.plan(purpose)
 
 
 def start_servers(
@@ -97,11 +114,29 @@ def start_servers(
     return servers, whole
 
 
-def server_records(targets: Sequence[Target], servers: Sequence[Server]) -> list[ServerRecord]:
+def with_contrib(specs: Sequence[ServerSpec], plan: Plan[Any]) -> list[ServerSpec]:
+    """All source trees or none, since a workspace is quickest when its builds are alike."""
+    preloads = any(
+        value.strip() and name.lower().endswith("_preload_libraries")
+        for spec in specs
+        for name, value in spec.settings.items()
+    )
+    return [replace(spec, contrib=spec.contrib or plan.contrib or preloads) for spec in specs]
+
+
+def server_records(
+    specs: Sequence[ServerSpec], targets: Sequence[Target], servers: Sequence[Server]
+) -> list[ServerRecord]:
     described = [
-        {"label": server.label, "restarted": server.throwaway, "origin": target.origin}
+        {
+            "label": server.label,
+            "restarted": server.throwaway,
+            "origin": target.origin,
+            "follows": servers[index - 1].label if spec.is_step and index else None,
+            "lto": None if isinstance(target.where, str) else target.where.uses_lto(),
+        }
         | server.info
-        for target, server in zip(targets, servers, strict=True)
+        for index, (spec, target, server) in enumerate(zip(specs, targets, servers, strict=True))
     ]
     return msgspec.convert(described, list[ServerRecord])
 
@@ -110,28 +145,19 @@ def machine_record() -> Machine:
     return msgspec.convert(describe_machine(), Machine)
 
 
-def columns_of(experiment: Experiment[Any]) -> Columns:
+def columns_of(experiment: Experiment[Any], metric: Metric = "time") -> Columns:
     types = get_type_hints(experiment.cell_type)
     return Columns(
         keys={name: "text" if kind is str else "number" for name, kind in types.items()},
-        facts=list(experiment.facts),
+        facts=list(experiment.facts) if metric == "time" else [],  # some are times
         axis=experiment.axis,
         table_file=experiment.table_file,
+        metric=metric,
     )
 
 
-def server_names(specs: Sequence[ServerSpec], targets: Sequence[Target]) -> list[str]:
-    """What to type for the very same servers, even after a branch has moved."""
-    if len(specs) != len(targets):
-        return [public_name(spec.name or "") for spec in specs]
-    return [
-        target.origin.get("name") or public_name(spec.name or "")
-        for spec, target in zip(specs, targets, strict=True)
-    ]
-
-
-def _words(request: Request, targets: Sequence[Target]) -> list[str]:
-    name, servers = name_of(request.experiment), server_names(request.servers, targets)
+def _words(request: Request, specs: Sequence[ServerSpec], targets: Sequence[Target]) -> list[str]:
+    name, servers = name_of(request.experiment), server_names(request.servers, specs, targets)
     if len(targets) > 1:
         head = ["compare", *servers, *(["--experiment", name] if name != "sweep" else [])]
     else:
@@ -152,10 +178,14 @@ def measure(request: Request) -> Results:
     folders.check_unused(request.out)
     experiment = replace(request.experiment)  # one of our own, since it keeps what it prepares
     sizing, judging, goal = request.sizing, request.judging, _goal(request)
+    counting = judging.metric == "instructions"
     if sizing.seed is None:
-        sizing = replace(sizing, seed=secrets.randbelow(1_000_000))
-    plan = experiment.plan(purpose_of(specs := expand(request.servers)))
-    targets = resolve(specs)
+        sizing = replace(sizing, seed=callgrind.SEED if counting else secrets.randbelow(1_000_000))
+    specs = expand([replace(spec, position=None) for spec in request.servers])
+    plan = plan_for(experiment, specs, judging.metric)
+    if request.only is not None:
+        plan = replace(plan, cells=[cell for cell in plan.cells if cell == request.only])
+    targets = resolve(with_contrib(specs, plan))
     seconds = sizing.time_limit or plan.seconds * (GATE_TIME_FACTOR if goal.sequential else 1)
 
     with ExitStack() as stack:
@@ -166,13 +196,13 @@ def measure(request: Request) -> Results:
         run = Run(
             experiment=name_of(experiment),
             command=command_line(
-                request.words or _words(request, targets), request.servers, judging, sizing
+                request.words or _words(request, specs, targets), request.servers, judging, sizing
             ),
             seed=sizing.seed or 0,
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             machine=machine_record(),
-            servers=server_records(targets, next(iter(servers.values()))),
-            columns=columns_of(experiment),
+            servers=server_records(specs, targets, next(iter(servers.values()))),
+            columns=columns_of(experiment, judging.metric),
             cells=list(servers),
             skipped=[Skipped(describe(cell), why) for cell, why in prepared.skipped.items()],
             parameters=dict(plan.parameters),
@@ -189,7 +219,8 @@ def measure(request: Request) -> Results:
 
         try:
             with progress() as show:
-                scheduler = Scheduler(experiment, plan, servers, prepared.turns, recorder)
+                kind = callgrind.CountingScheduler if counting else Scheduler
+                scheduler = kind(experiment, plan, servers, prepared.turns, recorder)
                 run.stopped_by = scheduler.run(goal, budget, show)
         except (KeyboardInterrupt, BenchError) as cause:
             recorder.save("failed" if isinstance(cause, BenchError) else "interrupted")

@@ -84,7 +84,7 @@ class Scheduler:
                 continue
             now = time.monotonic()
             next_round = (now - since) / (number - done_before)
-            if stats.is_look(number):
+            if self._is_look(number):
                 still_open = set(goal.open_cells(self.recorder.results()))
                 if not still_open.intersection(cells):
                     return goal.name
@@ -94,6 +94,12 @@ class Scheduler:
                 break
         return "time limit"
 
+    def _is_look(self, number: int) -> bool:
+        return stats.is_look(number)
+
+    def _round_seed(self) -> int:
+        return self._random.getrandbits(32)
+
     def _restart(self, cells: Sequence[Cell]) -> int:
         """Begin a round, and return its seed."""
         cells_on: dict[Cluster, list[Cell]] = defaultdict(list)
@@ -102,7 +108,7 @@ class Scheduler:
                 if isinstance(server, Cluster):
                     cells_on[server].append(cell)
         restart(self._random.sample(list(cells_on), len(cells_on)))
-        seed = self._random.getrandbits(32)
+        seed = self._round_seed()
 
         def warm_up(cluster: Cluster) -> None:
             if self.plan.warm_up is not None:

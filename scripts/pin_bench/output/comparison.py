@@ -10,21 +10,21 @@ from matplotlib.figure import Figure
 
 from pin_bench.output import plots, text
 from pin_bench.output.page import Page
-from pin_bench.results.tables import Results
+from pin_bench.results import stats
+from pin_bench.results.stats import Estimate
+from pin_bench.results.tables import Results, select
 
 RATIO = ("ratio", "ratio_low", "ratio_high")
-RATIO_LABEL = "time, as a ratio to the baseline's"
 MAX_PANELS = 18
-VERDICTS = ("faster", "slower", "same", "unresolved")
 
 
-def _varying(results: Results) -> list[str]:
+def varying(results: Results) -> list[str]:
     """The keys that tell the cells apart, with the axis last."""
     keys = [key for key in results.keys if results.comparison[key].nunique() > 1]
     return sorted(keys, key=lambda key: key == results.run.columns.axis) or results.keys[:1]
 
 
-def _named(row: Any, keys: list[str]) -> str:
+def named(row: Any, keys: list[str]) -> str:
     return ", ".join(row[k] if isinstance(row[k], str) else f"{k} {row[k]:,}" for k in keys)
 
 
@@ -40,18 +40,36 @@ def _interval(low: float, high: float) -> str:
     return f"{_ratio(low)}-{_ratio(high)}" if text.is_telling(low, high) else text.TOO_FEW
 
 
-def _block(rows: pd.DataFrame, keys: list[str]) -> str:
-    unit, size = text.time_unit(rows["baseline_ns"].min())
+def ratio_cells(ratio: Estimate, verdict: str) -> list[str]:
+    return [_ratio(ratio.value), _interval(ratio.low, ratio.high), verdict]
+
+
+def cost_unit(results: Results, typical: float) -> tuple[str, float]:
+    """A unit that suits a cost, and its size."""
+    return text.time_unit(typical) if results.run.columns.metric == "time" else ("instr", 1)
+
+
+def ratio_label(results: Results) -> str:
+    return f"{results.run.columns.metric}, as a ratio to the baseline's"
+
+
+def _title(results: Results, ratios: bool) -> str:
+    what = f"against {plots.short_label(results.labels[0])}" if ratios else "for an op"
+    return f"{results.run.columns.metric.capitalize()} {what}"
+
+
+def _against_base(results: Results) -> pd.DataFrame:
+    return select(results.comparison, {"baseline": results.labels[0]})
+
+
+def _block(results: Results, rows: pd.DataFrame, keys: list[str]) -> str:
+    base, new = (f"{side}_{results.run.columns.unit}" for side in ("baseline", "candidate"))
+    unit, size = cost_unit(results, rows[base].min())
     header = [f"base {unit}", f"new {unit}", "ratio", "interval", "verdict"]
 
     def line(row: Any) -> list[str]:
-        return [
-            text.figure(row["baseline_ns"] / size),
-            text.figure(row["candidate_ns"] / size),
-            _ratio(row["ratio"]),
-            _interval(row["ratio_low"], row["ratio_high"]),
-            row["verdict"],
-        ]
+        costs = [text.figure(row[side] / size) for side in (base, new)]
+        return [*costs, *ratio_cells(Estimate(*(row[name] for name in RATIO)), row["verdict"])]
 
     lines = [[*(row[key] for key in keys), *line(row)] for row in rows.to_dict("records")]
     words = sum(isinstance(rows[key].iloc[0], str) for key in keys)
@@ -60,65 +78,86 @@ def _block(rows: pd.DataFrame, keys: list[str]) -> str:
 
 def _candidate_table(results: Results, rows: pd.DataFrame) -> str:
     # Move keys into headings, from the left, until the rest fit.
-    keys = _varying(results)
-    table = _block(rows, keys)
+    keys = varying(results)
+    table = _block(results, rows, keys)
     for moved in range(1, len(keys) + 1):
         if max(map(len, table.splitlines())) <= text.WIDTH:
             break
         table = "\n\n".join(
-            text.wrap(_named(part.iloc[0], keys[:moved])) + "\n" + _block(part, keys[moved:])
+            text.wrap(named(part.iloc[0], keys[:moved]))
+            + "\n"
+            + _block(results, part, keys[moved:])
             for _, part in rows.groupby(keys[:moved], sort=False)
         )
     return table
 
 
-def _text(results: Results) -> str:
+def fixed_keys(results: Results) -> str:
     table = results.comparison
-    fixed = [f"{key} {table[key].iloc[0]}" for key in results.keys if key not in _varying(results)]
-    parts = [text.wrap(f"All cells: {', '.join(fixed)}")] if fixed else []
-    for candidate, rows in table.groupby("candidate", sort=False):
-        heading = text.wrap(f"{candidate} (new) against {results.labels[0]} (base)")
-        parts.append(f"{heading}\n{_candidate_table(results, rows)}")
-    parts.append(
-        text.wrap(
-            f"ratio = new time / base time. The intervals hold together at 95%. 'same' is an "
-            f"interval within {results.run.margin * 100:g}% of 1."
-        )
+    fixed = [f"{key} {table[key].iloc[0]}" for key in results.keys if key not in varying(results)]
+    return text.wrap(f"All cells: {', '.join(fixed)}") if fixed else ""
+
+
+def explanation(results: Results) -> str:
+    metric = results.run.columns.metric
+    intervals = "The intervals hold together at 95%."
+    if metric != "time":
+        intervals = f"An interval is {stats.COUNT_REPEATABILITY:.1%}, or more if rounds differ."
+    return text.wrap(
+        f"ratio = new {metric} / base {metric}. {intervals} 'same' is an interval within "
+        f"{results.run.margin * 100:g}% of 1."
     )
-    return "\n\n".join(parts)
+
+
+def _text(results: Results) -> str:
+    parts, base = [fixed_keys(results)], results.labels[0]
+    for candidate, rows in results.comparison.groupby("candidate", sort=False):
+        lines = [text.wrap(f"{candidate} (new) against {base} (base)")]
+        lines.append(_candidate_table(results, rows))
+        if len(rows) > 1:
+            mean = results.geometric_mean(base, str(candidate))
+            ratio, interval, verdict = ratio_cells(mean, results.verdict(mean))
+            lines.append(f"Geometric mean of {len(rows)} cells: {ratio} ({interval}), {verdict}")
+        parts.append("\n".join(lines))
+    return "\n\n".join(filter(None, [*parts, explanation(results)]))
+
+
+def unresolved_note(results: Results) -> list[str]:
+    if (results.comparison["verdict"] == "unresolved").any():
+        return ["'unresolved' is not 'same'; more time or fewer cells may settle it."]
+    return []
 
 
 def _findings(results: Results) -> list[str]:
-    findings = []
+    findings, (better, worse) = [], results.run.columns.directions
     for candidate, rows in results.comparison.groupby("candidate", sort=False):
         counts = Counter(rows["verdict"])
-        tally = ", ".join(f"{counts[name]} {name}" for name in VERDICTS if counts[name])
+        verdicts = (better, worse, "same", "unresolved")
+        tally = ", ".join(f"{counts[name]} {name}" for name in verdicts if counts[name])
         finding = f"{candidate}: {tally}."
-        for verdict, word in (("faster", "Best"), ("slower", "Worst")):
+        for verdict, word in ((better, "Best"), (worse, "Worst")):
             if counts[verdict]:
                 ranked = rows[rows["verdict"] == verdict].sort_values("ratio")
-                row = ranked.iloc[0 if verdict == "faster" else -1]
-                finding += f" {word}: {row['ratio']:.3f} at {_named(row, _varying(results))}."
+                row = ranked.iloc[0 if verdict == better else -1]
+                finding += f" {word}: {row['ratio']:.3f} at {named(row, varying(results))}."
         findings.append(finding)
-    if (results.comparison["verdict"] == "unresolved").any():
-        findings.append("'unresolved' is not 'same'; more time or fewer cells may settle it.")
-    return findings
+    return findings + unresolved_note(results)
 
 
 def _series(results: Results) -> list[tuple[str, pd.DataFrame]]:
     """The cells of each panel, under its title."""
-    keys = [key for key in _varying(results) if key != results.run.columns.axis]
+    keys = [key for key in varying(results) if key != results.run.columns.axis]
     cells = results.comparison[results.keys].drop_duplicates()
     if not keys:
         return [("", cells)]
-    return [(_named(part.iloc[0], keys), part) for _, part in cells.groupby(keys, sort=False)]
+    return [(named(part.iloc[0], keys), part) for _, part in cells.groupby(keys, sort=False)]
 
 
 def _curves(results: Results, x: str, ratios: bool) -> Figure:
     series = _series(results)
-    title = f"Time against {plots.short_label(results.labels[0])}" if ratios else "Time for an op"
-    table = results.comparison if ratios else results.table
-    unit, size = text.time_unit(results.table["ns_per_op"].min())
+    title = _title(results, ratios)
+    table = _against_base(results) if ratios else results.table
+    unit, size = cost_unit(results, results.table[results.run.columns.cost].min())
     figure, panels = plots.new_figure(results, title, len(series))
 
     for axes, (name, cells) in zip(panels, series, strict=True):
@@ -127,29 +166,31 @@ def _curves(results: Results, x: str, ratios: bool) -> Figure:
             if ratios and index > 0:
                 plots.curve(axes, points, x, label, plots.colour(index), RATIO)
             elif not ratios:
-                plots.curve(axes, points, x, label, plots.colour(index), scale=size)
+                plots.curve(
+                    axes, points, x, label, plots.colour(index), results.run.columns.estimate, size
+                )
         axes.set_title(name)
         plots.count_axis(axes, list(cells[x]), x)
         if ratios:
-            _mark_margin(results, axes.axhline, axes.axhspan)
+            mark_margin(results, axes.axhline, axes.axhspan)
 
     if ratios:
-        panels[0].set_ylim(*_ratio_limits(results))
-        panels[0].set_ylabel(RATIO_LABEL)
+        panels[0].set_ylim(*ratio_limits(results))
+        panels[0].set_ylabel(ratio_label(results))
     else:
         plots.from_zero(panels, f"{unit} for an op")
     plots.legend(figure)
     return figure
 
 
-def _mark_margin(results: Results, line: Any, span: Any) -> None:
+def mark_margin(results: Results, line: Any, span: Any) -> None:
     margin = results.run.margin
     line(1, color=plots.GREY, linewidth=0.8)
     label = f"within {margin * 100:g}%"
     span(1 - margin, 1 + margin, color=plots.GREY, alpha=0.12, linewidth=0, label=label)
 
 
-def _ratio_limits(results: Results) -> tuple[float, float]:
+def ratio_limits(results: Results) -> tuple[float, float]:
     ratios, room = results.comparison["ratio"], 2 * results.run.margin + 0.02
     low, high = min(ratios.min(), 1), max(ratios.max(), 1)
     room += 0.08 * (high - low)
@@ -158,21 +199,21 @@ def _ratio_limits(results: Results) -> tuple[float, float]:
 
 def _forest(results: Results, ratios: bool) -> Figure:
     """One line for each cell, when there is no axis for curves to run along."""
-    keys = _varying(results)
-    table = results.comparison if ratios else results.table
-    names = list(dict.fromkeys(_named(row, keys) for row in results.comparison.to_dict("records")))
-    title = f"Time against {plots.short_label(results.labels[0])}" if ratios else "Time for an op"
+    keys = varying(results)
+    table = _against_base(results) if ratios else results.table
+    names = list(dict.fromkeys(named(row, keys) for row in results.comparison.to_dict("records")))
+    title = _title(results, ratios)
     height = 1 + len(names) * (0.16 + 0.04 * len(results.labels))
     figure, (axes,) = plots.new_figure(results, title, height=height)
-    unit, size = ("", 1.0) if ratios else text.time_unit(table["ns_per_op"].min())
+    unit, size = ("", 1.0) if ratios else cost_unit(results, table[results.run.columns.cost].min())
 
     labels = results.labels[1:] if ratios else results.labels
     for index, label in enumerate(labels):
         rows = table[table["candidate" if ratios else "server"] == label]
         offset = 0.7 * (index - (len(labels) - 1) / 2) / len(labels)
-        places = [names.index(_named(row, keys)) + offset for row in rows.to_dict("records")]
+        places = [names.index(named(row, keys)) + offset for row in rows.to_dict("records")]
         value, low, high = (
-            rows[name] / size for name in (RATIO if ratios else ("ns_per_op", "ns_low", "ns_high"))
+            rows[name] / size for name in (RATIO if ratios else results.run.columns.estimate)
         )
         color = plots.colour(results.labels.index(label))
         axes.hlines(places, low, high, color=color)
@@ -189,17 +230,19 @@ def _finish_forest_axis(results: Results, axes: Axes, unit: str) -> None:
     if unit:
         plots.time_axis(axes, f"{unit} for an op")
     else:
-        _mark_margin(results, axes.axvline, axes.axvspan)
-        axes.set_xlim(*_ratio_limits(results))
-        axes.set_xlabel(RATIO_LABEL)
+        mark_margin(results, axes.axvline, axes.axvspan)
+        axes.set_xlim(*ratio_limits(results))
+        axes.set_xlabel(ratio_label(results))
+
+
+def figures(results: Results) -> dict[str, Figure]:
+    x = results.run.columns.axis
+    if x and results.comparison[x].nunique() > 1 and len(_series(results)) <= MAX_PANELS:
+        return {"ratio": _curves(results, x, True), "curves": _curves(results, x, False)}
+    return {"ratio": _forest(results, True), "curves": _forest(results, False)}
 
 
 def page(results: Results) -> Page:
-    x = results.run.columns.axis
-    if x and results.comparison[x].nunique() > 1 and len(_series(results)) <= MAX_PANELS:
-        figures = {"ratio": _curves(results, x, True), "curves": _curves(results, x, False)}
-    else:
-        figures = {"ratio": _forest(results, True), "curves": _forest(results, False)}
     title = f"pin_bench compare: {results.run.experiment}"
     tables = {"compare.csv": results.comparison}
-    return Page(title, _findings(results), _text(results), figures, tables)
+    return Page(title, _findings(results), _text(results), figures(results), tables)

@@ -10,9 +10,12 @@ from pin_bench.results.record import ServerRecord
 from pin_bench.results.tables import Results
 
 COMPARED_FIELDS = ("assertions", "optimized", "checksums", "huge_pages", "compiler", "version")
+SHORT_HASH = 10
 
 # A time this far above its fastest round's is more than restarts explain.
 UNSTEADY = 1.15
+
+BLIND_SPOTS = "Instructions do not show cache misses, mispredictions, atomics or I/O."
 
 
 def build_warning(server: ServerRecord) -> str:
@@ -24,6 +27,18 @@ def server_name(server: ServerRecord) -> str:
     """The version, and whatever would make its figures mislead."""
     warning = build_warning(server)
     return f"PostgreSQL {server.version.split()[0]}" + (f", {warning}" if warning else "")
+
+
+def server_line(server: ServerRecord) -> str:
+    """Its name, and where it came from."""
+    origin, parts = server.origin, [server_name(server)]
+    if origin.commit and not origin.commit.startswith(server.label):
+        parts.append(f"commit {origin.commit[:SHORT_HASH]}")
+    if origin.dirty:
+        parts.append("with uncommitted changes")
+    if origin.build:
+        parts.append(f"built with {origin.build.removeprefix('with ')}")
+    return ", ".join(parts)
 
 
 def machine_name(results: Results) -> str:
@@ -62,6 +77,9 @@ def differences(servers: list[ServerRecord]) -> list[str]:
         | {name: value for name, value in server.settings.items() if name != "data_checksums"}
         for server in servers
     ]
+    if all(server.lto is not None for server in servers):
+        for fact, server in zip(facts, servers, strict=True):
+            fact["LTO"] = server.lto
     # Before 17 "try" is all that a server says, which is no difference from "on" or "off".
     if any(server.huge_pages == "try" for server in servers):
         for fact, server in zip(facts, servers, strict=True):
@@ -98,7 +116,7 @@ def _skipped(results: Results) -> list[str]:
 
 def _unsteady(results: Results) -> list[str]:
     """Samples cannot dodge a rival on the core's other hardware thread, but rounds can show it."""
-    if not results.run.single_cpu:
+    if not results.run.single_cpu or results.run.columns.metric != "time":
         return []
     names = [*results.keys, "server"]
     fastest = results.rounds.groupby(names)["ns_per_op"].min()
@@ -131,6 +149,8 @@ def cautions(results: Results) -> list[str]:
         for server in results.servers
         if (warning := build_warning(server))
     ]
+    if run.columns.metric == "instructions":
+        lines.append(BLIND_SPOTS)
     if {run.status, *(server.status for server in results.servers)} != {"finished"}:
         lines.append("The run did not finish; these are the samples that it had taken.")
     if not run.paired:

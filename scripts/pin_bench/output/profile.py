@@ -44,7 +44,7 @@ def write_profile(folder: Path) -> str:
 
     roles = [" (base)", " (new)"] if len(labels) == 2 else [""]
     heading = [
-        text.wrap(f"{server.label}{role}: {context.server_name(server)}", "  ")
+        text.wrap(f"{server.label}{role}: {context.server_line(server)}", "  ")
         for server, role in zip(run.servers, roles, strict=True)
     ]
     parts = ["pin_bench profile", "\n".join([*heading, text.wrap(run.cell)])]

@@ -10,8 +10,9 @@ import jinja2
 import msgspec
 import pandas as pd
 
-from pin_bench.output import comparison, context, text, verdicts
+from pin_bench.output import bisect, comparison, context, series, text, verdicts
 from pin_bench.output.page import Page
+from pin_bench.results.bisection import Bisection
 from pin_bench.results.folders import write_json
 from pin_bench.results.tables import Results
 
@@ -30,10 +31,14 @@ class Section:
 
 
 def _page(results: Results, view: ModuleType) -> Page:
+    page: Page
     if len(results.labels) == 1:
-        page: Page = view.page(results)
+        page = view.page(results)
     else:
-        page = comparison.page(results)
+        page = (series if results.is_series else comparison).page(results)
+        if results.run.columns.metric != "time":  # a view knows only of times
+            page.tables[results.run.columns.table_file] = results.table
+            return page
         if hasattr(view, "add_to_comparison"):
             view.add_to_comparison(results, page)
     columns = getattr(view, "full_table", lambda results: results.table)
@@ -45,7 +50,7 @@ def _summary(results: Results, page: Page) -> str:
     """The text for the terminal and for a mailing list."""
     run = results.run
     head = [
-        text.wrap(f"{server.label}: {context.server_name(server)}", "  ")
+        text.wrap(f"{server.label}: {context.server_line(server)}", "  ")
         for server in results.servers
     ]
     rounds = text.counted(results.round_count, "round")
@@ -80,29 +85,38 @@ def _with_warnings(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{f"{side}_build": table[side].map(warnings) for side in sides})
 
 
-def write_section(results: Results, view: ModuleType, png: bool = False) -> Section:
-    """Write all that derives from one run. `view` is its experiment's view.py."""
-    folder, page = results.folder, _page(results, view)
+def _write(folder: Path, section: Section, summary_file: str, png: bool) -> None:
+    page = section.page
     for name, table in page.tables.items():
-        page.tables[name] = _with_warnings(results, table)
+        page.tables[name] = _with_warnings(section.results, table)
         page.tables[name].to_csv(folder / name, index=False, float_format="%.10g")
 
-    images = {}
     for name, figure in page.figures.items():
         figure.savefig(folder / f"{name}.svg", metadata={"Date": None, "Creator": None})
         if png:
             figure.savefig(folder / f"{name}.png", dpi=PNG_DPI)
-        images[name] = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
+        section.images[name] = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
 
-    summary = _summary(results, page)
-    name = "summary.txt" if len(results.labels) == 1 else "compare.txt"
-    (folder / name).write_text(summary, encoding="utf-8", errors="backslashreplace")
+    (folder / summary_file).write_text(section.summary, encoding="utf-8", errors="backslashreplace")
+    _render(folder / "report.html", title=page.title, sections=[section], failures={})
+
+
+def write_section(results: Results, view: ModuleType, png: bool = False) -> Section:
+    """Write all that derives from one run. `view` is its experiment's view.py."""
+    folder, page = results.folder, _page(results, view)
+    section = Section(results, page, _summary(results, page), {})
+    _write(folder, section, "summary.txt" if len(results.labels) == 1 else "compare.txt", png)
     if len(results.labels) > 1:
         _render(folder / "compare.md", results=results, page=page)
         write_json(folder / "compare.json", verdicts.as_json(results))
-    section = Section(results, page, summary, images)
-    _render(folder / "report.html", title=page.title, sections=[section], failures={})
     return section
+
+
+def write_bisection(folder: Path, record: Bisection, ends: Results, png: bool = False) -> str:
+    page = bisect.page(record, ends)
+    section = Section(ends, page, bisect.summary(record, ends, page), {})
+    _write(folder, section, "bisect.txt", png)
+    return section.summary
 
 
 def _render(path: Path, **values: object) -> None:

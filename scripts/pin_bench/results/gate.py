@@ -72,9 +72,10 @@ def judge(results: Results) -> Gate:
         outcome = "inconclusive"
 
     cells = len(results.comparison)
+    worse = "slower" if results.run.columns.metric == "time" else "up in instructions"
     sentences = [
-        f"Gate {outcome}: of {cells:,} cell{'s' * (cells != 1)}, {len(slower)} slower by more than "
-        f"{(results.run.fail_above or 0) * 100:g}%, {len(within)} within it, "
+        f"Gate {outcome}: of {cells:,} cell{'s' * (cells != 1)}, {len(slower)} {worse} by more "
+        f"than {(results.run.fail_above or 0) * 100:g}%, {len(within)} within it, "
         f"{len(undecided)} too noisy to judge."
     ]
     if outcome == "inconclusive" and len(undecided):

@@ -8,6 +8,7 @@ FORMAT_VERSION = 2
 
 Status = Literal["running", "finished", "interrupted", "failed"]
 Outcome = Literal["passed", "failed", "inconclusive"]
+Metric = Literal["time", "instructions"]
 CellValues = tuple[int | str, ...]
 
 
@@ -42,6 +43,8 @@ class ServerRecord(Struct, kw_only=True):
     label: str
     restarted: bool
     origin: Origin = field(default_factory=Origin)
+    follows: str | None = None  # in a series, the label of the step before
+    lto: bool | None = None
     version: str
     version_num: int
     compiler: str
@@ -69,10 +72,29 @@ class Columns(Struct, kw_only=True):
     facts: list[str]
     axis: str | None
     table_file: str
+    metric: Metric = "time"
+
+    @property
+    def unit(self) -> str:
+        return "ns" if self.metric == "time" else self.metric
+
+    @property
+    def cost(self) -> str:
+        return f"{self.unit}_per_op"
+
+    @property
+    def estimate(self) -> list[str]:
+        """A cost and the ends of its interval."""
+        return [self.cost, f"{self.unit}_low", f"{self.unit}_high"]
+
+    @property
+    def directions(self) -> tuple[str, str]:
+        """The verdicts for a lower cost and for a higher one."""
+        return ("faster", "slower") if self.metric == "time" else ("fewer", "more")
 
     @property
     def of_samples(self) -> list[str]:
-        return ["server", "round", "turn", *self.keys, *self.facts, "ns_per_op"]
+        return ["server", "round", "turn", *self.keys, *self.facts, self.cost]
 
 
 class Skipped(Struct):

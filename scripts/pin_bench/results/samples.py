@@ -23,13 +23,13 @@ def series_name(server: str, cell: Sequence[Any]) -> str:
     return " ".join([server, *(v if isinstance(v, str) else f"{v:.12g}" for v in cell)])
 
 
-def _read_text(path: Path) -> pd.DataFrame:
+def _read_text(path: Path, cost: str) -> pd.DataFrame:
     """The file as text, from its header on."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-        text = "".join(dropwhile(lambda line: "ns_per_op" not in line.lower(), lines))
+        text = "".join(dropwhile(lambda line: cost not in line.lower(), lines))
         if not text:
-            raise ValueError("no header names the column ns_per_op")
+            raise ValueError(f"no header names the column {cost}")
         separator = max(",;\t|", key=text.partition("\n")[0].count)
         table = pd.read_csv(
             io.StringIO(text),
@@ -47,7 +47,7 @@ def _read_text(path: Path) -> pd.DataFrame:
 
 def _check_values(path: Path, run: Run, table: pd.DataFrame) -> None:
     found: dict[str, list[float]] = defaultdict(list)
-    for server, *cell, ns in table[["server", *run.columns.keys, "ns_per_op"]].to_numpy():
+    for server, *cell, ns in table[["server", *run.columns.keys, run.columns.cost]].to_numpy():
         found[series_name(server, cell)].append(math.log(ns) if ns > 0 else math.inf)
 
     for name, logs in found.items():
@@ -61,7 +61,7 @@ def _check_values(path: Path, run: Run, table: pd.DataFrame) -> None:
 
 def read_samples(path: Path, run: Run) -> pd.DataFrame:
     columns = run.columns.of_samples
-    table = _read_text(path)
+    table = _read_text(path, run.columns.cost)
     if missing := [name for name in columns if name not in table]:
         raise BenchError(f"{path} has lost the column {', '.join(missing)}; restore the original")
 

@@ -32,6 +32,8 @@ LOOK_GROWTH = 1.25
 MIN_DRIFT = 0.03
 # How far two starts of one server can differ, likewise. docs/method.md has the measurement.
 RESTART_ALLOWANCE = 0.08
+# How closely a count of instructions repeats, likewise.
+COUNT_REPEATABILITY = 0.001
 
 
 class Estimate(NamedTuple):
@@ -67,6 +69,15 @@ def estimate(rounds: ArrayLike, alpha: float = ALPHA, tick: float = 0) -> Estima
     return Estimate(centre, centre - half, centre + half)
 
 
+def count_estimate(rounds: ArrayLike, alpha: float = ALPHA) -> Estimate:
+    """Of the logs of instruction counts. Rounds that agree need no statistics."""
+    values = np.asarray(rounds, dtype=float)
+    found = estimate(values, alpha)
+    agree = len(values) > 1 and np.ptp(values) <= COUNT_REPEATABILITY
+    half = np.maximum(0 if agree else found.high - found.value, COUNT_REPEATABILITY)
+    return Estimate(found.value, found.value, found.value).widened(float(half))
+
+
 def cell_alpha(cells: int, sequential: bool = False) -> float:
     """Each cell's error rate, such that a whole table's is at most ALPHA (Bonferroni)."""
     return ALPHA * (SEQUENTIAL_ALLOWANCE if sequential else STOPPING_ALLOWANCE) / cells
@@ -85,13 +96,13 @@ def drift_allowance(round_speeds: Sequence[ArrayLike]) -> float:
     return max(MIN_DRIFT, 2 * math.hypot(base, max(others)))
 
 
-def verdict(ratio: Estimate, margin: float) -> str:
+def verdict(ratio: Estimate, margin: float, words: tuple[str, str] = ("faster", "slower")) -> str:
     if 1 - margin <= ratio.low and ratio.high <= 1 + margin:
         return "same"
     if ratio.high < 1:
-        return "faster"
+        return words[0]
     if ratio.low > 1:
-        return "slower"
+        return words[1]
     return "unresolved"
 
 

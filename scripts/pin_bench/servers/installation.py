@@ -78,6 +78,17 @@ class Installation:
             return f"has no server headers (Debian: postgresql-server-dev-{self.major})"
         return None
 
+    def uses_lto(self) -> bool:
+        """Meson records the option nowhere, so the names that GCC gives to functions count too."""
+        names = ("CC", "CFLAGS", "LDFLAGS", "LDFLAGS_EX")
+        for text in (
+            " ".join(self.config.get(n, "") for n in names),
+            self.config.get("CONFIGURE", ""),
+        ):
+            if flags := re.findall(r"-f(no-)?lto\b(?!-)", text):
+                return not flags[-1]
+        return b".lto_priv." in (self.bin / "postgres").read_bytes()
+
     def environment(self) -> dict[str, str]:
         """What its programs need to find its libraries, wherever it has been moved."""
         variable = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"

@@ -44,8 +44,14 @@ def _each_commit(spec: ServerSpec, tree: Path, upstream: str, tip: str) -> list[
             "`pin-bench bisect` searches a long range"
         )
     return [
-        replace(spec, name=f"{tree}@{commit}", label=commit[:SHORT_HASH], in_series=True)
-        for commit in (commits[0].parent, *(commit.hash for commit in commits))
+        replace(
+            spec,
+            name=f"{tree}@{commit}",
+            label=commit[:SHORT_HASH],
+            in_series=True,
+            is_step=number > 0,
+        )
+        for number, commit in enumerate([commits[0].parent, *(commit.hash for commit in commits)])
     ]
 
 
@@ -72,7 +78,8 @@ def expand(specs: Sequence[ServerSpec]) -> list[ServerSpec]:
     """One spec for each server. Expanding the result again changes nothing."""
     servers: list[ServerSpec] = []
     base = -1  # the position of the server that patches go on
-    for spec in specs:
+    for position, given in enumerate(specs):
+        spec = replace(given, position=position) if given.position is None else given
         name = (spec.name or "").strip()
         if not (name and _names_patches(name)):
             ends = history.split_range(name)
@@ -89,6 +96,12 @@ def expand(specs: Sequence[ServerSpec]) -> list[ServerSpec]:
             servers[base] = replace(servers[base], in_series=True)
             applied = (*servers[-1].patches, patch)
             servers.append(
-                replace(_inheriting(servers[base], spec), label=patch.name, patches=applied)
+                replace(
+                    _inheriting(servers[base], spec),
+                    label=patch.name,
+                    patches=applied,
+                    is_step=True,
+                    position=spec.position,
+                )
             )
     return servers

@@ -31,5 +31,7 @@ class ServerSpec:
     changes: Mapping[str, str] = field(default_factory=dict, repr=False)  # new texts, by file
     patches: tuple[Patch, ...] = ()  # applied in order, before the changes
     in_series: bool = False
+    is_step: bool = False  # it is the server before it, with one more commit or patch
+    position: int | None = field(default=None, compare=False)  # of the argument that gave it
 
     extra_sources: tuple[Path, ...] = ()  # files to build into the extension

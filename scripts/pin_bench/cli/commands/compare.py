@@ -1,4 +1,4 @@
-"""Tell whether servers, or saved result folders, differ from the first."""
+"""Tell whether servers, a series' patches, or saved runs differ from the first."""
 
 import argparse
 
@@ -11,8 +11,17 @@ TAKES_EXPERIMENT = True
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("baseline", metavar="BASE", help=f"{SERVER_HELP}; or a result folder")
-    parser.add_argument("candidates", metavar="CANDIDATE", nargs="+", help="likewise")
+    parser.add_argument(
+        "baseline",
+        metavar="BASE",
+        help=f"{SERVER_HELP}; a range of commits (DIR@BASE..BRANCH); or a result folder",
+    )
+    parser.add_argument(
+        "candidates",
+        metavar="CANDIDATE",
+        nargs="*",
+        help="likewise; or patches for the tree before: files, a folder or an mbox",
+    )
     options.add_options(parser, Judging, "verdicts")
     running.add_run_options(parser)
 
@@ -27,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
     sizing, judging = options.read_options(args, Sizing), options.read_options(args, Judging)
 
     saved = list(filter(is_result_folder, names))
+    if saved and len(names) == 1:
+        raise BenchError(f"name another folder to compare {saved[0]} with, or use `report` on it")
     if not saved:
         return running.measure_and_present(
             args, lambda: api.compare(experiment, servers, sizing, judging, args.out)

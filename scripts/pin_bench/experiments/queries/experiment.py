@@ -183,10 +183,13 @@ class Queries(Experiment[QueryCell]):
             parameters=parameters,
             settings=settings,
             block=lambda cell: cell.clients if cell.workload == "hot-page" else cell,
+            contrib=self.setup is not None and files.may_need_contrib(self.setup),
         )
 
     def _unfit(self, server: Server, cell: QueryCell) -> str | None:
         if cell.workload == "hot-page":
+            if self._purpose.counting:
+                return "its work is done in pgbench's backends, where nothing is counted"
             state = "on" if server.info["checksums"] else "off"
             if cell.variant != f"checksums-{state}":
                 return f"the server has checksums {state}"
@@ -261,6 +264,8 @@ class Queries(Experiment[QueryCell]):
         return next(iter(self._looks[cell].values()))
 
     def _executions_in_round(self, cell: QueryCell) -> int:
+        if self._purpose.counting:
+            return 1
         ns = max(1, self._first_look(cell).execution.ns)
         return round(max(1, ROUND_NS / ns, min(FEW_EXECUTIONS, LONG_ROUND_NS / ns)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,6 +53,11 @@ def read_setup(path: Path) -> str:
     if path.exists() and not path.is_file():
         raise BenchError(f"--setup needs a plain file, and {path} is not one")
     return _read(path, "surrogateescape")
+
+
+def may_need_contrib(setup: Path) -> bool:
+    """So may any file that it includes."""
+    return bool(re.search(r"(?i)\b(extension|load)\b|\$libdir|\\i", read_setup(setup)))
 
 
 def fingerprint(sql: str) -> str:

@@ -109,7 +109,8 @@ class Sweep(Experiment[PinCell]):
         common = self.background, self.stride, self.pressure
         cases = list(product(self.page_orders or ["sequential"], self.pools or ["fresh"]))
         cells = [PinCell(*point, *common, *case) for case in cases for point in grid]
-        if purpose.comparing and purpose.throwaway and not purpose.profiling and not self.given():
+        timed = not (purpose.profiling or purpose.counting)
+        if purpose.comparing and purpose.throwaway and timed and not self.given():
             cells += [
                 cells[0]._replace(pins=count, page_order="random", pool="aged")
                 for count in AGED_PINS
