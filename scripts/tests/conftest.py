@@ -29,7 +29,11 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Tests that share a cluster, or PostgreSQL's object tree, run in one process."""
     for item in items:
-        group = "builds" if item.path.stem in ("test_designs", "test_source") else item.path.stem
+        group = (
+            "builds"
+            if item.path.stem in ("test_bisect", "test_designs", "test_source")
+            else item.path.stem
+        )
         if "server_name" in item.fixturenames:
             item.add_marker(pytest.mark.each_server)
             group = f"server-{SERVERS.index(item.callspec.params['server_name'])}"

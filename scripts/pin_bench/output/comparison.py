@@ -29,7 +29,7 @@ def named(row: Any, keys: list[str]) -> str:
 
 
 def cell_name(results: Results, row: Any) -> str:
-    return _named(row, _varying(results))
+    return named(row, varying(results))
 
 
 def _ratio(value: float) -> str:

@@ -42,6 +42,9 @@ def tables(results: Results) -> list[Table]:
             )
             for row in cells.to_dict("records")
         ]
+        if len(rows) > 1:
+            mean = results.geometric_mean(str(baseline), str(candidate))
+            rows.append(_row("geometric mean", *mean, results.verdict(mean)))
         found.append(Table(str(baseline), str(candidate), rows))
     return found
 
@@ -59,6 +62,7 @@ def as_json(results: Results) -> dict[str, Any]:
         "experiment": run.experiment,
         "command": run.command,
         "status": run.status,
+        "metric": run.columns.metric,
         "margin": run.margin,
         "gate": run.gate
         and {"limit": run.fail_above, "outcome": run.gate.outcome, "message": run.gate.message},
