@@ -89,7 +89,8 @@ class Search:
         return Finding(outcome=outcome, after=parent, until=suspect, change=own, share=own_share)
 
     def run(self, change: Change) -> Finding:
-        pending, findings = [Bracket(0, len(self.commits) - 1, change)], []
+        pending = [Bracket(0, len(self.commits) - 1, change)]
+        findings: list[Finding] = []
         while pending and len(findings) <= MOST_RETURNS:
             bracket = pending.pop()
             while halves := self._halves(bracket):

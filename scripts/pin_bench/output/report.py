@@ -35,7 +35,7 @@ def _page(results: Results, view: ModuleType) -> Page:
     if len(results.labels) == 1:
         page = view.page(results)
     else:
-        page = (series if results.is_series else comparison).page(results)
+        page = series.page(results) if results.is_series else comparison.page(results)
         if results.run.columns.metric != "time":  # a view knows only of times
             page.tables[results.run.columns.table_file] = results.table
             return page
