@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from pin_bench.console import say
 from pin_bench.errors import BenchError
-from pin_bench.experiments.queries import files, workloads
+from pin_bench.experiments.queries import workloads
 from pin_bench.experiments.queries.prepared import MAX_EXECUTIONS, Execution, Prepared
 from pin_bench.experiments.queries.workloads import VARIANT_HELP, VARIANTS, Query
-from pin_bench.measure import pgbench
+from pin_bench.measure import files, pgbench
 from pin_bench.measure.experiment import (
     Experiment,
     Plan,
