@@ -13,9 +13,6 @@ HIDDEN = "(hidden)"
 # The ways out of what servers and their programs say, wherever they say it.
 _HINTS = {
     r"no unpinned buffers available": "Give the server more buffers: --set shared_buffers=1GB.",
-    r'role ".*" does not exist.*(?:OWNER TO|GRANT|REVOKE|AUTHORIZATION)': (
-        "Make the dump with pg_dump --no-owner --no-privileges."
-    ),
     r"could not map anonymous shared memory": (
         "Ask for a smaller pool or, for huge_pages=on, reserve enough: sysctl vm.nr_hugepages=N."
     ),

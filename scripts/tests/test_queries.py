@@ -1,5 +1,6 @@
 """The experiment `queries`, on real servers."""
 
+import re
 import signal
 import subprocess
 import threading
@@ -211,9 +212,7 @@ def test_a_statement_that_a_rule_does_away_with(newest, precious, tmp_path):
 def test_a_parallel_query_gets_no_estimate(newest, precious, tmp_path):
     results = measure_text(newest, tmp_path, "TABLE precious", "--set=debug_parallel_query=on")
     assert view.full_table(results)["estimated_pin_share"].isna().all()
-    page = view.page(results)
-    assert "has no estimate" in page.findings[0]
-    assert "nan" not in page.text
+    assert "nan" not in view.page(results).text
 
 
 def test_set_up_sees_only_the_runs_schema(newest, precious, tmp_path):
@@ -265,8 +264,13 @@ def test_clients_reach_the_database_that_the_driver_did(newest, tmp_path, monkey
     ("setup", "message"),
     [
         (b"CREATE TABLE t (id int); BEGIN; INSERT INTO t VALUES (1);", "end it with COMMIT"),
-        (b"PGDMP\1\20\0\4\10", "pg_restore --no-owner"),
-        (b"CREATE TABLE t (); ALTER TABLE t OWNER TO absent;", "pg_dump --no-owner"),
+        (b"PGDMP\1\20\0\4\10", "cannot read .*setup; give a plain dump"),
+        (b"\x1f\x8b\x08\0", "is damaged"),
+        (b"\x28\xb5\x2f\xfd\0", "compressed with zstd"),
+        (b"--\n-- PostgreSQL database cluster dump\n", "from pg_dumpall"),
+        (b"--\n-- PostgreSQL database dump\nCOPY t FROM stdin;\n1\n", "is cut short"),
+        ("SELECT 1".encode("utf-16"), "save it as UTF-8"),
+        (b"CREATE TABLE t (); ALTER TABLE t OWNER TO absent;", 'setup:1: .*role "absent"'),
     ],
 )
 def test_a_set_up_that_cannot_work_gets_the_way_out(newest, tmp_path, setup, message):
@@ -298,6 +302,17 @@ def test_each_query_gets_a_row(newest, tmp_path):
     (tmp_path / "=my first.sql").write_text("SELECT generate_series(1, 3)")
     results = measure_text(newest, tmp_path, "SELECT 1", "--query", tmp_path / "=my first.sql")
     assert results.table.set_index("variant")["rows"].to_dict() == {"_my_first": 3, "query": 1}
+
+
+def test_a_folder_gives_a_row_for_each_query_but_the_set_up(newest, tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    texts = {"1.sql": "TABLE t", "B.SQL": "SELECT 1", "notes.txt": "?", ".hidden.sql": "?"}
+    for name, sql in (texts | {"setup.sql": "SELECT generate_series(1, 4) INTO t"}).items():
+        (folder / name).write_text(sql)
+    options = ["--query", folder, "--setup", folder / "setup.sql", "--allow-writes"]
+    measure("queries", newest, tmp_path / "out", *options)
+    table = api.load(tmp_path / "out").table
+    assert table.set_index("variant")["rows"].to_dict() == {"1": 4, "B": 1}
 
 
 def test_built_in_tables_do_not_hide_the_users(newest, tmp_path):
@@ -345,7 +360,12 @@ def test_servers_must_agree_on_a_users_plan(cli, newest, precious, tmp_path):
         "enable_mergejoin=off",
     ]
     done = cli("compare", *servers, "--experiment", "queries", *options, exit_code=2)
-    assert "has Nested Loop where it had Hash Join" in done.stderr
+    allowed = ["--allow-different-plans", "--rounds=2"]
+    printed = cli("compare", *servers, "--experiment", "queries", *options, *allowed).stdout
+    assert "--allow-different-plans" in done.stderr
+    assert "compares two plans" in " ".join(printed.split())
+    for words in done.stderr, printed:
+        assert re.search(r"Hash Join\n      Seq Scan on precious\n.*Nested Loop", words, re.DOTALL)
 
 
 def test_an_interrupted_set_up_leaves_nothing(newest, tmp_path):
@@ -375,7 +395,7 @@ def test_command_and_report(cli, tmp_path):
     lookup = table.iloc[-1]
     share = lookup["buffer_hits"] * lookup["pin_ns"] / lookup["ns_per_op"]
     assert lookup["estimated_pin_share"] == pytest.approx(share)
-    assert "is an estimate" in printed
+    assert "estimate" not in printed
     assert table["estimated_pin_share"].count() == 1
     assert max(map(len, printed.splitlines())) <= 72
 
@@ -393,7 +413,7 @@ def test_compare_names_the_backward_scans_gap(cli, tmp_path):
         cli("compare", "17", "18", "--experiment", "queries", *options).stdout.split()
     )
     assert "buffers that in-list-desc visits: 24 vs 18" in printed
-    assert "rows that query gives: 17 vs 18" in printed
+    assert "rows that q gives: 17 vs 18" in printed
     assert "in-list-asc visits" not in printed
 
 

@@ -18,7 +18,7 @@ def run_client(
     settings: Mapping[str, str] | None = None,
     **options: Any,
 ) -> str:
-    """The program starts with only the schema on its search_path. Returns its output."""
+    """Return its output. Unless `settings` has a search_path, it sees the schema alone."""
     # Not at the top, since they would slow --help.
     from psycopg.conninfo import make_conninfo
 
@@ -26,7 +26,7 @@ def run_client(
 
     schema.create()
     path, env = schema.server.client(program)
-    session = {**(settings or {}), "search_path": schema.name}
+    session = {"search_path": schema.name, **(settings or {})}
     database = make_conninfo(
         options=startup_options(env.get("PGOPTIONS", ""), session), application_name=schema.name
     )

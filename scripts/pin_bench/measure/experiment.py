@@ -61,6 +61,7 @@ class Preparation:
     skipped: dict[Cell, str] = field(default_factory=dict)  # each with its reason
     turns: dict[Cell, int] = field(default_factory=dict)  # in place of the plan's
     details: dict[str, Any] = field(default_factory=dict)  # JSON, kept in run.json for the view
+    setup_seconds: float = 0  # spent on the user's set-up; the time limit does not count them
 
 
 @dataclass(frozen=True)

@@ -1,63 +1,59 @@
-"""The user's own SQL: query files, and a set-up."""
-
-from __future__ import annotations
+"""The user's own queries and pgbench scripts, as files."""
 
 import hashlib
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from pin_bench.console import say
 from pin_bench.errors import BenchError
-from pin_bench.measure.clients import run_client
-from pin_bench.measure.schema import Schema
-
-ARCHIVE = "is an archive of pg_dump; make SQL of it with pg_restore --no-owner --file setup.sql"
-PACKED = {b"PGDMP": ARCHIVE, b"toc.dat\0": ARCHIVE, b"\x1f\x8b": "is compressed; gunzip it"}
-
-# Refused inside a transaction, and of no other effect here.
-END_CHECK = "DISCARD ALL"
 
 
-def _read(path: Path, errors: str) -> str:
-    # Not read_text(), which would change the line ends inside string constants.
-    content = path.read_bytes()
-    for magic, problem in PACKED.items():
-        if content.startswith(magic):
-            raise BenchError(f"{path} {problem}")
+class SqlFile(NamedTuple):
+    path: Path
+    sql: str
+
+
+def _read(path: Path) -> SqlFile:
     try:
-        sql = content.decode("utf-8-sig", errors)
+        # Not read_text(), which would change the line ends inside string constants.
+        sql = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise BenchError(f"{path} is not UTF-8 ({error.reason}); save it as UTF-8") from error
     if "\0" in sql:
         raise BenchError(f"{path} has a zero byte, at which libpq would stop; save it as UTF-8")
-    return sql
+    if not sql.strip():
+        raise BenchError(f"{path} is empty; put your SQL in it")
+    return SqlFile(path, sql)
 
 
-def read_queries(paths: Sequence[Path]) -> dict[str, tuple[Path, str]]:
-    """Each file and its SQL, by its variant: `query` if it is the only one, else its name."""
-    queries: dict[str, tuple[Path, str]] = {}
-    for path in paths:
-        plain = "".join(c if c.isalnum() or c in "-_." else "_" for c in path.stem).lstrip("-")
-        variant = plain if len(paths) > 1 and plain else "query"
-        if variant in queries:
-            raise BenchError(f"{path} and {queries[variant][0]} would share a row; rename one")
-        queries[variant] = path, _read(path, "strict")
-        if not queries[variant][1].strip():
-            raise BenchError(f"{path} is empty; put one SQL statement in it")
-    return queries
+def _files_in(path: Path, suffixes: Sequence[str]) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    visible = (file for file in path.iterdir() if file.is_file() and file.name[0] != ".")
+    if found := sorted(file for file in visible if file.suffix.lower() in suffixes):
+        return found
+    raise BenchError(f"the folder {path} has no {' or '.join(suffixes)} file")
 
 
-def read_setup(path: Path) -> str:
-    """It may declare any encoding, as a dump does. psql will read it as that."""
-    if path.exists() and not path.is_file():
-        raise BenchError(f"--setup needs a plain file, and {path} is not one")
-    return _read(path, "surrogateescape")
-
-
-def may_need_contrib(setup: Path) -> bool:
-    """So may any file that it includes."""
-    return bool(re.search(r"(?i)\b(extension|load)\b|\$libdir|\\i", read_setup(setup)))
+def read_named(
+    paths: Sequence[Path], suffixes: Sequence[str], but: Path | None = None
+) -> dict[str, SqlFile]:
+    """Files, and those in folders, by the names of their rows. `but` is not taken from a folder."""
+    named: dict[str, SqlFile] = {}
+    for given in paths:
+        for path in _files_in(given, suffixes):
+            if but and path != given and path.resolve() == but.resolve():
+                continue
+            # A name must be safe in a table, a plot and a spreadsheet.
+            name = "".join(c if c.isalnum() or c in "-_." else "_" for c in path.stem)
+            name = name.lstrip("-") or "_"
+            if name not in named:
+                named[name] = _read(path)
+            elif named[name].path.resolve() != path.resolve():
+                raise BenchError(f"{path} and {named[name].path} would share a row; rename one")
+    if paths and not named:
+        raise BenchError(f"the folder {paths[0]} holds nothing but the set-up")
+    return named
 
 
 def fingerprint(sql: str) -> str:
@@ -66,18 +62,7 @@ def fingerprint(sql: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]
 
 
-def set_up(schema: Schema, path: Path) -> None:
-    say(f"Running {path} on server {schema.server.label}")
-    arguments = ["--no-psqlrc", "--no-password", "--quiet", "--echo-errors"]
-    arguments += ["--set=ON_ERROR_STOP=1", "--command=SELECT setseed(0)"]
-    arguments += [f"--file={path.absolute()}", f"--command={END_CHECK}"]
-    try:
-        run_client(schema, "psql", arguments, f"running {path}")
-    except BenchError as error:
-        if not str(error).endswith(END_CHECK):
-            raise
-        raise BenchError(
-            f"{path} leaves a transaction open, so its work would be lost; end it with COMMIT"
-        ) from error
-    # A dump, for one, names the schemas of its tables.
-    schema.vacuum(whole_database=schema.server.throwaway)
+def parameters(what: str, named: Mapping[str, SqlFile]) -> dict[str, int | str]:
+    """For Plan.parameters: one fingerprint for all the files."""
+    each = [fingerprint(named[name].sql) for name in sorted(named)]
+    return {what: each[0] if len(each) == 1 else fingerprint(" ".join(each))} if each else {}

@@ -6,16 +6,17 @@ import math
 import re
 import signal
 import subprocess
-import tempfile
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pin_bench.errors import BenchError
 from pin_bench.measure.clients import run_client
 from pin_bench.servers.machine import cpu_count
+from pin_bench.servers.scratch import scratch_dir
 
 if TYPE_CHECKING:
     from pin_bench.measure.schema import Schema
@@ -34,11 +35,10 @@ START_SECONDS = 60
 START_POLL_SECONDS = 0.002
 SAMPLE_EVERY_SECONDS = 0.02
 
-# pgbench writes the queries of its own start-up in lower case, and a load's are in capitals.
+# Before a built-in script, which is in capitals, pgbench runs queries of its own in lower case.
 CLIENTS_AT_WORK = """
     SELECT count(*) FROM pg_stat_activity
-    WHERE application_name = %s AND backend_type = 'client backend'
-        AND query ~ '^[[:upper:]]'
+    WHERE application_name = %s AND backend_type = 'client backend' AND query ~ %s
 """
 WAITS = """
     SELECT coalesce(wait_event_type || ':' || wait_event, 'CPU') FROM pg_stat_activity
@@ -52,12 +52,17 @@ class Load:
     clients: int
     seconds: float
     settings: Mapping[str, str] = field(default_factory=dict)
+    protocol: str = "prepared"
+    source: Path | None = None  # the user's file, if the script is theirs
+    patience: float | None = None  # seconds for the last transactions to end in
+    logged: float = 0  # the share of the transactions whose latency is wanted
 
 
 class Throughput(NamedTuple):
     transactions: int
     ns_per_transaction: float  # of all clients together: the inverse of tps
     waits: Counter[str]  # sightings of a backend in each wait event, or on a CPU
+    latencies: Counter[int]  # how many of the logged transactions took each number of us
 
 
 def default_clients(brief: bool) -> list[int]:
@@ -104,10 +109,13 @@ def _watch(
     pgbench: subprocess.Popen[str], watcher: Connection, name: str, load: Load, waits: Counter[str]
 ) -> None:
     """Sample wait events for the load's time, from when all clients are at work; then stop it."""
+    first_letter = "^[[:upper:]]" if load.script in BUILT_IN_SCRIPTS else "."
+    # All start together, but a user's script may give some of them no SQL.
+    awaited = 1 if load.source else load.clients
     # A client that fails at once is never seen. pgbench will name it when it is stopped.
     give_up = time.monotonic() + START_SECONDS
     while pgbench.poll() is None and time.monotonic() < give_up:
-        if watcher.execute(CLIENTS_AT_WORK, [name]).fetchall()[0][0] >= load.clients:
+        if watcher.execute(CLIENTS_AT_WORK, [name, first_letter]).fetchall()[0][0] >= awaited:
             break
         time.sleep(START_POLL_SECONDS)
 
@@ -119,6 +127,32 @@ def _watch(
         left = end - time.monotonic()
     # --time takes whole seconds, and works by this signal. pgbench reports the time it took.
     pgbench.send_signal(signal.SIGALRM)
+    if load.patience is not None:
+        try:
+            pgbench.wait(load.patience)
+        except subprocess.TimeoutExpired:
+            raise BenchError(
+                f"a transaction of {load.source} did not end in {load.patience:g} s; "
+                "if it is meant to take that long, raise --time-limit"
+            ) from None
+
+
+def _read_latencies(logs: Iterable[Path]) -> Counter[int]:
+    latencies: Counter[int] = Counter()
+    for log in logs:
+        with log.open("rb") as lines:
+            latencies.update(int(line.split()[2]) for line in lines)
+    return latencies
+
+
+def percentile(latencies: Counter[int], percent: int) -> float:
+    """The least latency, in ns, that this percentage of the transactions did not exceed."""
+    total, seen = latencies.total(), 0
+    for microseconds in sorted(latencies):
+        seen += latencies[microseconds]
+        if 100 * seen >= percent * total:
+            return 1000.0 * microseconds
+    return math.nan
 
 
 def read_summary(output: str, doing: str) -> tuple[int, float]:
@@ -137,7 +171,7 @@ def read_summary(output: str, doing: str) -> tuple[int, float]:
 
 def run(schema: Schema, watcher: Connection, load: Load, seed: int, doing: str) -> Throughput:
     """Run a load on the schema's tables. A client that fails is an error."""
-    arguments = ["--no-vacuum", "--protocol=prepared", f"--random-seed={seed}"]
+    arguments = ["--no-vacuum", f"--protocol={load.protocol}", f"--random-seed={seed}"]
     arguments += [f"--client={load.clients}", f"--jobs={min(load.clients, cpu_count())}"]
     arguments += [f"--time={math.ceil(load.seconds) + 2 * START_SECONDS}"]
     waits: Counter[str] = Counter()
@@ -148,10 +182,15 @@ def run(schema: Schema, watcher: Connection, load: Load, seed: int, doing: str) 
     while watcher.execute(WAITS, [schema.name]).fetchall():
         time.sleep(START_POLL_SECONDS)
 
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="pin_bench-") as file:
-        print(load.script, file=file, flush=True)
+    with scratch_dir() as folder:
+        # pgbench runs in the folder, since it would take an @ in a path for a weight.
+        name = load.source.name.replace("@", "_") if load.source else "script"
+        (folder / "scripts").mkdir(0o700)
+        (folder / "scripts" / name).write_bytes(f"{load.script}\n".encode())
         is_built_in = load.script in BUILT_IN_SCRIPTS
-        arguments.append(f"--builtin={load.script}" if is_built_in else f"--file={file.name}")
+        arguments.append(f"--builtin={load.script}" if is_built_in else f"--file=./{name}")
+        if load.logged:
+            arguments += ["--log", f"--log-prefix={folder}/log", f"--sampling-rate={load.logged}"]
         output = run_client(
             schema,
             "pgbench",
@@ -159,6 +198,9 @@ def run(schema: Schema, watcher: Connection, load: Load, seed: int, doing: str) 
             doing,
             load.settings,
             meanwhile=lambda pgbench: _watch(pgbench, watcher, schema.name, load, waits),
+            cwd=folder / "scripts",
         )
-    transactions, per_second = read_summary(output, doing)
-    return Throughput(transactions, 1e9 / per_second, waits)
+        transactions, per_second = read_summary(output, doing)
+        return Throughput(
+            transactions, 1e9 / per_second, waits, _read_latencies(folder.glob("log.*"))
+        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from pin_bench.errors import BenchError
@@ -14,10 +15,13 @@ if TYPE_CHECKING:
 Node = dict[str, Any]  # as EXPLAIN gives it in JSON
 
 
-def _walk(node: Node) -> Iterator[Node]:
-    yield node
+LINES_SHOWN = 30
+
+
+def _walk(node: Node, depth: int = 0) -> Iterator[Node]:
+    yield node | {"Depth": depth}
     for child in node.get("Plans", []):
-        yield from _walk(child)
+        yield from _walk(child, depth + 1)
 
 
 def executed(connection: Connection, statement: str) -> list[Node]:
@@ -34,9 +38,29 @@ def kind(node: Node) -> str:
 
 
 def outline(nodes: list[Node]) -> list[str]:
-    """What must be equal for two plans to be the same."""
-    targets = (node.get("Index Name") or node.get("Relation Name") for node in nodes)
-    return [kind(n) + (f" on {on}" if on else "") for n, on in zip(nodes, targets, strict=True)]
+    """What must be equal for two plans to be the same. It quotes no value from the query."""
+
+    def line(node: Node) -> str:
+        how = [node[key] for key in ("Join Type", "Strategy") if key in node]
+        how = [word.lower() for word in how if word not in ("Inner", "Plain")]
+        target = node.get("Index Name") or node.get("Relation Name")
+        words = [kind(node), *(f"({word})" for word in how), *(["on", target] if target else [])]
+        return "  " * int(node["Depth"]) + " ".join(words)
+
+    return list(map(line, nodes))
+
+
+def contrasted(outlines: Mapping[str, list[str]]) -> str:
+    """Plans under their headings. Of long ones, the part where they begin to differ."""
+    rows = enumerate(zip_longest(*outlines.values()))
+    first = next((number for number, lines in rows if len(set(lines)) > 1), 0)
+    start = 0 if first < LINES_SHOWN - 5 else first - 5
+    parts = []
+    for heading, lines in outlines.items():
+        end = start + LINES_SHOWN
+        shown = ["..."] * (start > 0) + lines[start:end] + ["..."] * (end < len(lines))
+        parts.append("\n    ".join([f"{heading}:", *shown]))
+    return "\n".join(parts)
 
 
 def _listed(kinds: Mapping[str, int]) -> str:

@@ -108,6 +108,7 @@ def start_servers(
         whole.skipped |= prepared.skipped
         whole.turns |= prepared.turns
         whole.details |= prepared.details
+        whole.setup_seconds += prepared.setup_seconds
 
     if not servers:
         raise BenchError(f"no cell can be measured: {'; '.join(sorted({*whole.skipped.values()}))}")
@@ -192,6 +193,7 @@ def measure(request: Request) -> Results:
         launcher = Launcher(targets, stack)
         budget = Budget(time.monotonic(), seconds, sizing.rounds)
         servers, prepared = start_servers(experiment, plan, launcher, seconds)
+        budget = replace(budget, started=budget.started + prepared.setup_seconds)
 
         run = Run(
             experiment=name_of(experiment),

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -14,7 +16,8 @@ from pin_bench.errors import BenchError
 from pin_bench.experiments.queries import workloads
 from pin_bench.experiments.queries.prepared import MAX_EXECUTIONS, Execution, Prepared
 from pin_bench.experiments.queries.workloads import VARIANT_HELP, VARIANTS, Query
-from pin_bench.measure import files, pgbench
+from pin_bench.experiments.scripts import load as scripts
+from pin_bench.measure import files, pgbench, plans
 from pin_bench.measure.experiment import (
     Experiment,
     Plan,
@@ -29,16 +32,19 @@ from pin_bench.values import (
     FILE,
     SECONDS,
     Kind,
-    choice,
     integer,
     list_of,
+    names_option,
     option,
 )
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Server, Session
 
-DEFAULT_SECONDS = 50
+DEFAULT_SECONDS = 50  # for the built-in workloads
+SECONDS_A_CELL = 5
+SCRIPT_ROUNDS = 5
+BY_PGBENCH = ("hot-page", scripts.WORKLOAD)
 
 # A server's time on a query in one round, and the turns that a comparison splits it into.
 ROUND_NS = 80e6
@@ -52,7 +58,8 @@ FEWEST_EXECUTIONS = 7
 HINTS = {
     "25006": "To let it write, add --allow-writes; each execution is rolled back.",
     "42601": "The file must hold one SELECT, INSERT, UPDATE, DELETE or MERGE, with no "
-    "parameters. Other statements go in --setup, and settings in --set.",
+    "parameters. Other statements go in --setup, settings in --set, and a pgbench script in "
+    "--script.",
     "42P01": "It sees only the tables that the server has, or that a set-up has committed. To "
     "create its tables, add --setup FILE.",
     "57014": "One execution takes too long for the time limit. Raise --time-limit to at least "
@@ -79,11 +86,18 @@ class FirstLook:
 
 
 @dataclass(kw_only=True)
-class Queries(Experiment[QueryCell]):
-    """Real SQL, or your own query: its time, buffer hits and the pins it holds."""
+class Queries(scripts.WithScripts, Experiment[QueryCell]):
+    """Real SQL, built in or your own: its time, buffer hits and the pins it holds."""
 
     cell_type = QueryCell
-    facts = ("rows", "buffer_hits", "buffer_reads", "pins_held", "pins_peak", "pin_ns")
+    facts: ClassVar[tuple[str, ...]] = (
+        "rows",
+        "buffer_hits",
+        "buffer_reads",
+        "pins_held",
+        "pins_peak",
+        "pin_ns",
+    )
     table_file = "queries.csv"
     profiled_function = "timed_query*"
     brief: ClassVar = {
@@ -95,36 +109,35 @@ class Queries(Experiment[QueryCell]):
         ]
     }
 
-    workloads: list[str] | None = option(
-        list_of(choice(VARIANTS)),
-        f"{', '.join(VARIANTS)} (default: all but index-probes, and in a comparison but hot-page)",
+    workloads: list[str] | None = names_option(workloads.MEANINGS, "built-in workloads")
+    variants: list[str] | None = option(
+        list_of(Kind(str.lower, "NAME")), f"single queries of those workloads: {VARIANT_HELP}"
     )
-    variants: list[str] | None = option(list_of(Kind(str.lower, "NAME")), VARIANT_HELP)
     clients: list[int] | None = option(
         list_of(integer(1, pgbench.MAX_CLIENTS)),
-        "for hot-page (default: 1, and four times the cores)",
+        "for hot-page and --script (default: 1, and four times the cores)",
     )
     duration: float = option(
         SECONDS,
-        f"of one pgbench run in hot-page (default: {pgbench.DEFAULT_SECONDS})",
+        f"of one pgbench run, for hot-page and --script (default: {pgbench.DEFAULT_SECONDS})",
         pgbench.DEFAULT_SECONDS,
     )
     query: list[Path] | None = option(
-        FILE, "a file with one SQL statement of your own; may be repeated", repeated=True
+        FILE,
+        "a file with one SQL statement of your own, or a folder of .sql files; may be repeated",
+        repeated=True,
     )
-    setup: Path | None = option(FILE, "run once by psql, before your query")
-    allow_writes: bool = option(
-        None,
-        "on a server given by connection string: let --setup change anything, for good, and "
-        "let --query write, which is rolled back",
-        False,
+    allow_different_plans: bool = option(
+        None, "go on if the servers plan a query differently, and report each plan", False
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._own_queries: dict[str, tuple[Path, str]] = {}
+        if self.script:
+            self.facts = (*self.facts, *scripts.FACTS)  # type: ignore[misc]
+        self._own_queries: dict[str, files.SqlFile] = {}
         self._schemas: dict[tuple[Server, QueryCell], Schema] = {}
-        # The first server's sets the work for all, and the plan that they must keep.
+        # The first server's sets the work for all.
         self._looks: dict[QueryCell, dict[Server, FirstLook]] = {}
         self._purpose = Purpose()
         self._timeout = "0"
@@ -135,61 +148,72 @@ class Queries(Experiment[QueryCell]):
             if self.workloads and workloads.workload_of(variant) not in self.workloads:
                 raise BenchError(f"{variant} is in none of --workloads; give --variants alone")
         usual = [*workloads.SINGLE_CLIENT, *([] if purpose.comparing else ["hot-page"])]
-        names = self.workloads or (() if self.query else usual)
+        names = self.workloads or (() if self.query or self.script else usual)
         return self.variants or [variant for name in names for variant in VARIANTS[name]]
 
     def _cells(self, purpose: Purpose) -> list[QueryCell]:
         clients = sorted(self.clients or pgbench.default_clients(brief=True))
         cells = [QueryCell("user", variant, 1) for variant in self._own_queries]
+        cells += [
+            QueryCell(scripts.WORKLOAD, *point) for point in product(self._scripts.named, clients)
+        ]
         for variant in self._variants(purpose):
             workload = workloads.workload_of(variant)
             counts = clients if workload == "hot-page" else [1]
             cells += [QueryCell(workload, variant, count) for count in counts]
-        if purpose.profiling and cells[0].workload == "hot-page":
-            raise BenchError("hot-page does its work in several processes; try point-lookup")
+        if purpose.profiling and cells[0].workload in BY_PGBENCH:
+            raise BenchError(
+                f"{cells[0]} does its work in several processes; try --query or point-lookup"
+            )
         return cells[:1] if purpose.profiling else cells
 
     def plan(self, purpose: Purpose) -> Plan[QueryCell]:
-        if (self.setup or self.allow_writes) and not self.query:
-            raise BenchError("--setup and --allow-writes are for your own query; add --query FILE")
-        if self.setup and not (purpose.throwaway or self.allow_writes):
-            raise BenchError(
-                "--setup runs as psql would, so it can change or drop anything on a server given "
-                "by connection string. Nothing was run. Name a version or a tree instead, to get "
-                "a throwaway cluster, or add --allow-writes."
-            )
         self._purpose = purpose
-        self._own_queries = files.read_queries(self.query or ())
+        parameters = self.plan_setup(
+            purpose, bool(self.query or self.script), "--query or --script"
+        )
+        self._scripts = self.plan_scripts(purpose, self.duration)
+        self._own_queries = files.read_named(self.query or (), [".sql"], but=self.setup)
         cells = self._cells(purpose)
 
-        parameters: dict[str, int | str] = {
-            "query" if name == "query" else f"query {name}": files.fingerprint(sql)
-            for name, (_, sql) in self._own_queries.items()
-        }
-        if self.setup:
-            parameters["setup"] = files.fingerprint(files.read_setup(self.setup))
+        parameters |= files.parameters("query", self._own_queries) | self._scripts.parameters
         if any(cell.workload == "hot-page" for cell in cells):
             parameters |= pgbench.parameters(self.duration)
         common = pgbench.connection_settings(max(cell.clients for cell in cells))
+        common |= scripts.SETTINGS if self.script else {}
 
         def settings(cell: QueryCell) -> dict[str, str]:
             pool = {"shared_buffers": "1GB"} if cell.workload == "index-probes" else {}
             checksums = "off" if cell.variant == "checksums-off" else "on"
             return common | pool | {"data_checksums": checksums}
 
+        def backend(cell: QueryCell) -> Hashable:
+            return cell._replace(clients=0) if cell.workload == scripts.WORKLOAD else cell
+
         return Plan(
             cells,
-            seconds=min(DEFAULT_SECONDS, 10 + 5 * len(cells)),
+            seconds=self._default_seconds(cells),
             parameters=parameters,
             settings=settings,
-            block=lambda cell: cell.clients if cell.workload == "hot-page" else cell,
-            contrib=self.setup is not None and files.may_need_contrib(self.setup),
+            block=lambda cell: cell.clients if cell.workload == "hot-page" else backend(cell),
+            backend=backend,
+            contrib=self.may_need_contrib(),
         )
 
+    def _default_seconds(self, cells: list[QueryCell]) -> float:
+        counts = Counter(cell.workload for cell in cells)
+        queries, script_cells = counts.pop("user", 0), counts.pop(scripts.WORKLOAD, 0)
+        turn = self.duration + self._scripts.warm_up_seconds
+        own = SECONDS_A_CELL * queries + SCRIPT_ROUNDS * script_cells * turn
+        built_in = min(DEFAULT_SECONDS, 10 + SECONDS_A_CELL * counts.total())
+        return built_in + own * self._purpose.servers
+
     def _unfit(self, server: Server, cell: QueryCell) -> str | None:
+        if self._purpose.counting and cell.workload in BY_PGBENCH:
+            return "its work is done in pgbench's backends, where nothing is counted"
+        if cell.workload == scripts.WORKLOAD:
+            return pgbench.unfit(server, cell.clients)
         if cell.workload == "hot-page":
-            if self._purpose.counting:
-                return "its work is done in pgbench's backends, where nothing is counted"
             state = "on" if server.info["checksums"] else "off"
             if cell.variant != f"checksums-{state}":
                 return f"the server has checksums {state}"
@@ -203,13 +227,13 @@ class Queries(Experiment[QueryCell]):
             return workloads.built_in(cell.variant)
         may_write = server.throwaway or self.allow_writes
         settings = {} if may_write else {"default_transaction_read_only": "on"}
-        return Query(self._own_queries[cell.variant][1], settings, timeout=self._timeout)
+        return Query(self._own_queries[cell.variant].sql, settings, timeout=self._timeout)
 
     @contextmanager
     def _explained(self, server: Server, cell: QueryCell) -> Iterator[None]:
         """Name the query in the server's errors, and add the way out of the common ones."""
         is_own = cell.workload == "user"
-        name = self._own_queries[cell.variant][0] if is_own else cell
+        name = self._own_queries[cell.variant].path if is_own else cell
         try:
             with server.explained(f"running {name}"):
                 yield
@@ -219,11 +243,10 @@ class Queries(Experiment[QueryCell]):
                 raise
             raise BenchError(f"{error}\n{hint}") from error
 
-    def _load(self, server: Server, cells: list[QueryCell]) -> None:
-        # Two, or our pgbench_accounts would hide the one that the user's query means.
-        ours, users = Schema(server), Schema(server)
-        if self.setup and any(cell.workload == "user" for cell in cells):
-            files.set_up(users, self.setup)
+    def _load(self, users: Schema, cells: list[QueryCell]) -> None:
+        # A schema apart, or our pgbench_accounts would hide the one that the user's query means.
+        server = users.server
+        ours = Schema(server)
         if tables := [*dict.fromkeys(filter(None, (self._query(server, c).data for c in cells)))]:
             size = sum(table.megabytes for table in tables) * MEGABYTE
             require_disk(server, size, "free some, or move TMPDIR")
@@ -235,30 +258,54 @@ class Queries(Experiment[QueryCell]):
 
     def _look(self, server: Server, cell: QueryCell) -> None:
         if cell.workload == "user":
-            say(f"Trying {self._own_queries[cell.variant][0]} on server {server.label}")
+            say(f"Trying {self._own_queries[cell.variant].path} on server {server.label}")
         with self._explained(server, cell), server.connect() as connection:
             query = self._query(server, cell)
             prepared = Prepared(self._schemas[server, cell], connection, query, str(cell))
             prepared.require_answer()
             look = FirstLook(prepared.outline, prepared.time(1)[0], prepared.pins())
             self._looks.setdefault(cell, {})[server] = look
-            prepared.require_outline(self._first_look(cell).outline)
+
+    def _differing_plans(self, cell: QueryCell) -> str | None:
+        outlines = {
+            f"On {server.label}": look.outline for server, look in self._looks[cell].items()
+        }
+        is_same = len(set(map(tuple, outlines.values()))) == 1
+        return None if is_same else plans.contrasted(outlines)
+
+    def _look_at_all(self, servers: Sequence[Server], cells: list[QueryCell], left: float) -> None:
+        """Each query may take as long as those before it have left of the time limit."""
+        for cell in cells:
+            share = max(1, left) / (FEWEST_EXECUTIONS * len(servers))
+            self._timeout = f"{min(2**31 - 1, math.ceil(1000 * share))}ms"
+            for server in servers:
+                self._look(server, cell)
+                left -= FEWEST_EXECUTIONS * self._looks[cell][server].execution.ns / 1e9
+            if (both := self._differing_plans(cell)) and not self.allow_different_plans:
+                raise BenchError(
+                    f"the servers plan {cell.variant} differently.\n{both}\n"
+                    "To compare them as they are, add --allow-different-plans. To get one plan, "
+                    "add a planner setting, such as --set enable_seqscan=off."
+                )
 
     def prepare(
         self, servers: Sequence[Server], cells: list[QueryCell], seconds: float
     ) -> Preparation:
-        executions = FEWEST_EXECUTIONS * len(servers) * max(1, len(self._own_queries))
-        self._timeout = f"{min(2**31 - 1, math.ceil(1000 * seconds / executions))}ms"
-
         skipped = reasons(servers, cells, self._unfit)
         fit = [cell for cell in cells if cell not in skipped]
-        for server in servers:
-            with server.explained("preparing"):
-                self._load(server, fit)
-            for cell in fit:
-                self._look(server, cell)
+        single = [cell for cell in fit if cell.workload != scripts.WORKLOAD]
+        schemas = list(map(Schema, servers))
+        is_own = any(cell.workload in ("user", scripts.WORKLOAD) for cell in fit)
+        setup_seconds = self.set_up(schemas if is_own else [])
+        self._scripts.prepare(schemas if len(single) < len(fit) else [], seconds)
+        for schema in schemas:
+            with schema.server.explained("preparing"):
+                self._load(schema, single)
+        self._look_at_all(servers, single, seconds)
+
         turns = {cell: self._turns(cell) for cell in fit if cell.workload != "hot-page"}
-        return Preparation(skipped, turns)
+        differing = {c.variant: both for c in self._looks if (both := self._differing_plans(c))}
+        return Preparation(skipped, turns, {"plans": differing} if differing else {}, setup_seconds)
 
     def _first_look(self, cell: QueryCell) -> FirstLook:
         return next(iter(self._looks[cell].values()))
@@ -270,7 +317,9 @@ class Queries(Experiment[QueryCell]):
         return round(max(1, ROUND_NS / ns, min(FEW_EXECUTIONS, LONG_ROUND_NS / ns)))
 
     def _turns(self, cell: QueryCell) -> int:
-        return min(MAX_TURNS, self._executions_in_round(cell)) if self._purpose.comparing else 1
+        if cell.workload == scripts.WORKLOAD or not self._purpose.comparing:
+            return 1
+        return min(MAX_TURNS, self._executions_in_round(cell))
 
     def _prepared(self, session: Session, cell: QueryCell) -> Prepared:
         prepared: Prepared | None = session.state.get(cell)
@@ -279,10 +328,13 @@ class Queries(Experiment[QueryCell]):
             # The first look has shown that it ends. Under a profiler it may take far longer.
             query = replace(self._query(server, cell), timeout=None)
             prepared = Prepared(self._schemas[server, cell], session.connection, query, str(cell))
-            prepared.require_outline(first.outline)
+            prepared.require_outline(self._looks[cell][server].outline)
             prepared.touch_pool(first.execution.buffer_reads)
             session.state[cell] = prepared
         return prepared
+
+    def _no_facts(self) -> dict[str, float]:
+        return dict.fromkeys(self.facts, math.nan)
 
     def _facts(self, server: Server, cell: QueryCell, execution: Execution) -> dict[str, float]:
         rows = self._first_look(cell).execution.rows
@@ -290,9 +342,12 @@ class Queries(Experiment[QueryCell]):
             raise BenchError(
                 f"{cell} on server {server.label} gave {execution.rows} rows, not {rows}"
             )
-        return execution._asdict() | dict(self._looks[cell][server].pins) | {"pin_ns": math.nan}
+        return self._no_facts() | execution._asdict() | dict(self._looks[cell][server].pins)
 
     def measure(self, session: Session, cell: QueryCell, seed: int) -> Turn:
+        if cell.workload == scripts.WORKLOAD:
+            turn = self._scripts.measure(session, cell.variant, cell.clients, seed)
+            return replace(turn, facts=self._no_facts() | dict(turn.facts), waits={})
         server = session.server
         with self._explained(server, cell):
             prepared = self._prepared(session, cell)

@@ -71,12 +71,12 @@ class Prepared:
                 self._warm_up()
 
     def require_outline(self, first: list[str]) -> None:
-        for now, before in zip_longest(self.outline, first, fillvalue="nothing"):
-            if now != before:
-                raise BenchError(
-                    f"the plan of {self._what} has changed: it has {now} where it had {before}; "
-                    "settle it with a planner setting, such as --set enable_seqscan=off"
-                )
+        if self.outline != first:
+            both = plans.contrasted({"At first": first, "Now": self.outline})
+            raise BenchError(
+                f"the plan of {self._what} has changed during the run.\n{both}\n"
+                "Settle it with a planner setting, such as --set enable_seqscan=off."
+            )
 
     def require_answer(self) -> None:
         if self._query.answer is None:

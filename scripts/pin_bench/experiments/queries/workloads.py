@@ -24,6 +24,13 @@ VARIANTS = {
     "hot-page": ("checksums-on", "checksums-off"),
     "index-probes": ("random-probes",),
 }
+MEANINGS = {
+    "backward-scan": "index scans in key order and against it",
+    "many-pins": "plans that hold up to 1,000 pins at once",
+    "point-lookup": "one row by its primary key",
+    "hot-page": "many pgbench clients that search one index page (a comparison leaves it out)",
+    "index-probes": "random lookups in a table of 750 MB (only if named)",
+}
 SINGLE_CLIENT = ("backward-scan", "many-pins", "point-lookup")
 
 IN_LIST = (1, 500, 1000, 1500, 2000, 3000)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from pin_bench.console import say
 from pin_bench.errors import BenchError
 from pin_bench.experiments.scaling import scan
+from pin_bench.experiments.scripts import load as scripts
 from pin_bench.measure import pgbench, plans
 from pin_bench.measure.experiment import (
     Experiment,
@@ -26,16 +28,21 @@ from pin_bench.servers.machine import cpu_count
 from pin_bench.values import (
     SECONDS,
     Kind,
-    choice,
     integer,
     list_of,
+    names_option,
     option,
 )
 
 if TYPE_CHECKING:
     from pin_bench.servers.base import Connection, Server, Session
 
-WORKLOADS = ("reads", "writes", "parallel-scan")
+WORKLOADS = {
+    "reads": "pgbench's select-only, on data that fits shared buffers and on larger data",
+    "writes": "pgbench's tpcb-like on the same data, with synchronous_commit on and off",
+    "parallel-scan": "a sequential scan of wide rows, by the number of workers",
+}
+FILTERS = {"cheap": "an integer comparison", "costly": "a numeric square root"}
 SIZES = ("fits", "exceeds")
 COMMITS = {"sync": "on", "async": "off"}
 
@@ -65,7 +72,9 @@ class ScalingCell(NamedTuple):
 
     @property
     def data(self) -> str:
-        """Which tables it runs on: "wide", or one of SIZES."""
+        """Which tables it runs on: "wide", one of SIZES, or "own"."""
+        if self.workload == scripts.WORKLOAD:
+            return "own"
         return "wide" if self.workload == "parallel-scan" else self.variant.partition("-")[0]
 
 
@@ -77,8 +86,8 @@ def _two_scales(text: str) -> list[int]:
 
 
 @dataclass(kw_only=True)
-class Scaling(Experiment[ScalingCell]):
-    """Reads, writes and parallel scans by the number of backends, and what they wait for."""
+class Scaling(scripts.WithScripts, Experiment[ScalingCell]):
+    """Throughput by the number of clients or workers, and what backends wait for."""
 
     cell_type = ScalingCell
     table_file = "scaling.csv"
@@ -89,10 +98,13 @@ class Scaling(Experiment[ScalingCell]):
         "scales": [1, 3],
     }
 
-    workloads: list[str] | None = option(list_of(choice(WORKLOADS)), ", ".join(WORKLOADS))
-    filters: list[str] | None = option(list_of(choice(scan.FILTERS)), ", ".join(scan.FILTERS))
+    workloads: list[str] | None = names_option(
+        WORKLOADS, "built-in workloads (default: all, or none with --script)"
+    )
+    filters: list[str] | None = names_option(FILTERS, "what a parallel scan computes for each row")
     clients: list[int] | None = option(
-        list_of(integer(1, pgbench.MAX_CLIENTS)), "default: 1 to four times the cores"
+        list_of(integer(1, pgbench.MAX_CLIENTS)),
+        "pgbench clients (default: 1 to four times the cores)",
     )
     workers: list[int] | None = option(
         list_of(integer(0, scan.MAX_WORKERS)), "of a scan (default: 0 to the number of cores)"
@@ -112,6 +124,11 @@ class Scaling(Experiment[ScalingCell]):
 
     _schemas: dict[tuple[Server, str], Schema] = field(default_factory=dict, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.script:
+            self.facts = scripts.FACTS  # type: ignore[misc]
+
     def _cells(self, comparing: bool) -> list[ScalingCell]:
         clients = sorted(self.clients or pgbench.default_clients(brief=comparing))
         some_workers = [0, *(2**n for n in range(min(8, cpu_count()).bit_length()))]
@@ -121,37 +138,41 @@ class Scaling(Experiment[ScalingCell]):
             "reads": (SIZES, clients, [0]),
             "writes": (map("-".join, product(SIZES, COMMITS)), clients, [0]),
             "parallel-scan": ((f"{name}-{percent}" for name, percent in scans), [1], workers),
+            scripts.WORKLOAD: (self._scripts.named, clients, [0]),
         }
-        names = self.workloads or WORKLOADS
+        names = [scripts.WORKLOAD, *(self.workloads or (() if self.script else WORKLOADS))]
         return [ScalingCell(name, *point) for name in names for point in product(*grids[name])]
 
     def plan(self, purpose: Purpose) -> Plan[ScalingCell]:
+        parameters = self.plan_setup(purpose, bool(self.script), "--script")
+        self._scripts = self.plan_scripts(purpose, self.duration)
         cells = self._cells(purpose.comparing)
         common = pgbench.connection_settings(max(cell.clients for cell in cells))
-        common["shared_buffers"] = f"{POOL_MB_PER_SCALE * self.scales[0]}MB"
+        pool = {"shared_buffers": f"{POOL_MB_PER_SCALE * self.scales[0]}MB"}
         slots = str(max(cell.workers for cell in cells) + 1)  # see Server.free_worker_slots
         # They differ by workload, so each has a cluster, and a pool, to itself.
         own = {
-            "reads": {},
+            "reads": pool,
             # Without fsync a synchronous commit would wait for nothing. A restart is a
             # checkpoint, so a round's first cells would write most of the page images.
-            "writes": {"fsync": "on", "full_page_writes": "off"},
-            "parallel-scan": {"max_worker_processes": slots, "max_parallel_workers": slots},
+            "writes": pool | {"fsync": "on", "full_page_writes": "off"},
+            "parallel-scan": pool | {"max_worker_processes": slots, "max_parallel_workers": slots},
+            scripts.WORKLOAD: scripts.SETTINGS,
         }
-        turns = ROUNDS_WANTED * len(cells) * purpose.servers
+        if any(cell.data != "own" for cell in cells):
+            parameters |= {"scales": SCALES.write(self.scales), "rows": self.rows}
+        a_round = len(cells) * (self.duration + TURN_OVERHEAD_SECONDS)
+        a_round += sum(self._scripts.warm_up_seconds for cell in cells if cell.data == "own")
         return Plan(
             cells,
-            seconds=round(20 + turns * (self.duration + TURN_OVERHEAD_SECONDS)),
-            parameters={
-                "scales": SCALES.write(self.scales),
-                "rows": self.rows,
-                **pgbench.parameters(self.duration),
-            },
+            seconds=round(20 + ROUNDS_WANTED * purpose.servers * a_round),
+            parameters=parameters | self._scripts.parameters | pgbench.parameters(self.duration),
             settings=lambda cell: common | own[cell.workload],
             # Cells that run on one set of tables follow each other, and share its warm-up.
             block=lambda cell: (cell.workload, cell.data),
             backend=lambda cell: None,
             turns=1,
+            contrib=self.may_need_contrib(),
         )
 
     def _scale(self, data: str) -> int:
@@ -163,6 +184,8 @@ class Scaling(Experiment[ScalingCell]):
         return self._scale(data) * pgbench.BYTES_PER_SCALE
 
     def _unfit(self, server: Server, cell: ScalingCell) -> str | None:
+        if cell.data == "own":
+            return pgbench.unfit(server, cell.clients)
         fill = self._bytes(cell.data) / (server.info["shared_buffers"] * 8192)
         if cell.data == "fits" and fill > FITS_UNDER:
             return "the data does not fit shared_buffers; lower the first of --scales"
@@ -190,6 +213,11 @@ class Scaling(Experiment[ScalingCell]):
     ) -> Preparation:
         skipped = reasons(servers, cells, self._unfit)
         wanted = list(dict.fromkeys(cell.data for cell in cells if cell not in skipped))
+        if wanted == ["own"]:  # their settings keep scripts apart from the other workloads
+            schemas = list(map(Schema, servers))
+            setup_seconds = self.set_up(schemas)
+            self._scripts.prepare(schemas, seconds)
+            return Preparation(skipped, setup_seconds=setup_seconds)
         for server in servers if wanted else ():
             with server.explained("preparing"):
                 self._load_tables(server, wanted)
@@ -228,6 +256,8 @@ class Scaling(Experiment[ScalingCell]):
         return pgbench.Load(sql, 1, duration, scan.settings(cell.workers))
 
     def measure(self, session: Session, cell: ScalingCell, seed: int) -> Turn:
+        if cell.data == "own":
+            return self._scripts.measure(session, cell.variant, cell.clients, seed)
         server = session.server
         schema = self._schemas[server, cell.data]
         what = f"{describe(cell)} on server {server.label}"
@@ -243,4 +273,5 @@ class Scaling(Experiment[ScalingCell]):
                 if written != done.transactions:
                     raise BenchError(f"{what} wrote {written} of {done.transactions} transactions")
 
-        return Turn([done.ns_per_transaction], done.transactions, waits=done.waits)
+        no_facts = dict.fromkeys(self.facts, math.nan)
+        return Turn([done.ns_per_transaction], done.transactions, no_facts, done.waits)

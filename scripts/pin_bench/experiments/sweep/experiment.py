@@ -30,6 +30,8 @@ from pin_bench.experiments.pins import (
     take_turn,
 )
 from pin_bench.measure.experiment import Experiment, Plan, Preparation, Purpose, Turn
+from pin_bench.measure.schema import Schema
+from pin_bench.measure.setup import WithSetup
 from pin_bench.values import NAME, integer, list_of, names_option, option, page_count
 
 if TYPE_CHECKING:
@@ -49,7 +51,10 @@ AGED_PINS = (1, 100)
 AGED_PAGES = 120_000
 AGED_POOL = 131_072
 
-RELATION_PAGES = "SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::int"
+RELATION = """
+    SELECT oid::oid::text, pg_relation_size(oid) / current_setting('block_size')::int
+    FROM CAST(%s AS regclass) oid
+"""
 
 
 class PinCell(NamedTuple):
@@ -65,7 +70,7 @@ class PinCell(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Sweep(Experiment[PinCell]):
+class Sweep(WithSetup, Experiment[PinCell]):
     """The cost of a pin, from 1 to 10,000 held, and where the time goes."""
 
     cell_type = PinCell
@@ -91,6 +96,7 @@ class Sweep(Experiment[PinCell]):
 
     # Each cell's, sized for the smallest server so that all do equal work.
     _working_sets: dict[PinCell, int] = field(default_factory=dict, init=False, repr=False)
+    _relations: dict[Server, str] = field(default_factory=dict, init=False, repr=False)  # OIDs
 
     def _cells(self, purpose: Purpose) -> list[PinCell]:
         whole = not (purpose.comparing or purpose.profiling)
@@ -118,6 +124,7 @@ class Sweep(Experiment[PinCell]):
         return cells
 
     def plan(self, purpose: Purpose) -> Plan[PinCell]:
+        setup = self.plan_setup(purpose, bool(self.relation), "--relation")
         cells = self._cells(purpose)
         working_set = self.pages or max(cell.pins for cell in cells) + SPARE_PAGES
         needed = (working_set + self.background) * self.stride
@@ -143,7 +150,8 @@ class Sweep(Experiment[PinCell]):
         return Plan(
             cells,
             seconds=min(50, max(20, 2 * len(cells))) if purpose.comparing else 21,
-            parameters={name: value for name, value in self.given().items() if name in changed},
+            parameters=setup
+            | {name: value for name, value in self.given().items() if name in changed},
             settings=settings,
             block=lambda cell: (cell.pattern, cell.shape, cell.page_order, cell.pool),
             # A backend's refcount table never shrinks, so it serves one curve, from the low end.
@@ -151,6 +159,7 @@ class Sweep(Experiment[PinCell]):
             # With two, one disturbed turn spoils a round; the median of four ignores it.
             turns=4,
             warm_up=warm_up,
+            contrib=self.may_need_contrib(),
         )
 
     def _limits(self, server: Server, cell: PinCell) -> dict[str, int]:
@@ -164,10 +173,13 @@ class Sweep(Experiment[PinCell]):
     def prepare(
         self, servers: Sequence[Server], cells: list[PinCell], seconds: float
     ) -> Preparation:
+        schemas = list(map(Schema, servers))
+        setup_seconds = self.set_up(schemas)
         of_relation = []
-        for server in servers if self.relation else ():
-            with server.explained("preparing"), server.connect() as db:
-                ((size,),) = db.execute(RELATION_PAGES, [self.relation])
+        for schema in schemas if self.relation else ():
+            server = schema.server
+            with server.explained("preparing"), schema.enter(server.connect(), {}) as db:
+                ((self._relations[server], size),) = db.execute(RELATION, [self.relation])
                 of_relation.append(("the pages of the relation", size))
 
         skipped = {}
@@ -188,9 +200,10 @@ class Sweep(Experiment[PinCell]):
                 skipped[cell] = "an aged pool has only shared scratch pages"
             elif self.relation and cell.layer == "local":
                 skipped[cell] = "--relation is not in temporary buffers"
-        return Preparation(skipped)
+        return Preparation(skipped, setup_seconds=setup_seconds)
 
     def measure(self, session: Session, cell: PinCell, seed: int) -> Turn:
-        arguments = cell._asdict() | {"pages": self._working_sets[cell], "relation": self.relation}
+        relation = self._relations.get(session.server)
+        arguments = cell._asdict() | {"pages": self._working_sets[cell], "relation": relation}
         # Keep samples short when ops are slow.
         return take_turn(session, arguments, ops=max(32, OPS // (1 + cell.pressure // 8192)))

@@ -1,0 +1,1 @@
+"""The user's own pgbench scripts, which `queries` and `scaling` both run."""
