@@ -22,7 +22,7 @@ UNITS = {
 TITLES = {
     "reads": "Reads by client count",
     "writes": "Writes by client count",
-    "parallel-scan": "Parallel sequential scan, by filter cost and percent selected",
+    "parallel-scan": "Parallel scans by filter cost and share of rows kept",
 }
 SIZES = {"fits": "data that fits shared buffers", "exceeds": "data larger than shared buffers"}
 SHORT_SIZES = {"fits": "small", "exceeds": "large"}
@@ -79,11 +79,12 @@ def _waiting(point: "pd.Series[Any]") -> str:
 
 def _text(table: pd.DataFrame, workload: str) -> str:
     rows = table[table["workload"] == workload]
+    heading = f"{TITLES[workload]}, in {UNITS[workload]}"
     labels = [_label(workload, variant).replace(" data,", ",") for variant in rows["variant"]]
     return rates_table(
         rows.assign(variant=labels),
         AXES[workload],
-        f"{workload.capitalize()}, in {UNITS[workload]}",
+        heading,
     )
 
 
@@ -183,4 +184,6 @@ def page(results: Results) -> Page:
 
 def add_to_comparison(results: Results, page: Page) -> None:
     page.tables["waits.csv"] = results.waits
+    if {"reads", "writes"} & set(results.table["workload"]):
+        page.text += "\n\n" + text.wrap("; ".join(f"'{k}' is {v}" for k, v in SIZES.items()) + ".")
     scripts.add_to_comparison(results, page)
