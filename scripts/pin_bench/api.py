@@ -18,8 +18,8 @@ from pin_bench.measure.experiment import Experiment
 from pin_bench.measure.runner import Request, Unfinished, measure
 from pin_bench.measure.sizing import Judging, Searching, Sizing
 from pin_bench.patching import designs, patch
-from pin_bench.results import bisection, folders, saved, store
-from pin_bench.results.record import Suite
+from pin_bench.results import bisection, folders, gate, saved, store
+from pin_bench.results.record import Outcome, Suite
 from pin_bench.results.tables import Results
 from pin_bench.servers.series import expand
 from pin_bench.servers.spec import ServerSpec
@@ -30,7 +30,7 @@ __all__ = ["BenchError", "Judging", "Results", "Searching", "ServerSpec", "Sizin
 Server = ServerSpec | str | None
 Folder = Path | str
 
-SECONDS_EACH = 12  # in run_all()
+SECONDS_EACH = 12  # for each server, in run_all()
 
 
 def _spec(server: Server) -> ServerSpec:
@@ -51,6 +51,14 @@ def run(
     return measure(Request(experiment, [_spec(server)], sizing or Sizing(), Judging(), _path(out)))
 
 
+def require_several(specs: Sequence[ServerSpec]) -> None:
+    if len(expand(specs)) < 2:
+        raise BenchError(
+            "compare needs two servers or more, a range such as ~/postgres@master..my-branch, "
+            "or a source tree and patches"
+        )
+
+
 def compare(
     experiment: Experiment[Any],
     servers: Sequence[Server],
@@ -60,11 +68,7 @@ def compare(
 ) -> Results:
     """Measure servers in paired turns. The first is the baseline, as in a series."""
     specs = list(map(_spec, servers))
-    if len(expand(specs)) < 2:
-        raise BenchError(
-            "compare needs two servers or more, a range such as ~/postgres@master..my-branch, "
-            "or a source tree and patches"
-        )
+    require_several(specs)
     return measure(Request(experiment, specs, sizing or Sizing(), judging or Judging(), _path(out)))
 
 
@@ -128,15 +132,21 @@ def bisect(
     return bisecting.bisect(experiment, _spec(commits), searching or Searching(), _path(out))
 
 
-def run_all(server: Server, sizing: Sizing, out: Path) -> Suite:
+def run_all(servers: Sequence[Server], sizing: Sizing, judging: Judging, out: Path) -> Suite:
     """Run every experiment briefly, each into a subfolder of `out`. One may fail alone."""
-    resolve([_spec(server)])  # a server that cannot be had is one error, not one for each
-    sizing = replace(sizing, time_limit=sizing.time_limit or SECONDS_EACH)
+    specs = list(map(_spec, servers))
+    resolve(specs)  # a server that cannot be had is one error, not one for each
+    if judging.fail_above is None:
+        sizing = replace(sizing, time_limit=sizing.time_limit or SECONDS_EACH * len(specs))
     suite = Suite()
+    outcomes: list[Outcome] = []
     for name in experiments.names():
         kind = experiments.named(name)
+        if judging.metric == "instructions" and kind.profiled_function is None:
+            continue
         try:
-            run(kind(**kind.brief), server, sizing, out / name)
+            results = measure(Request(kind(**kind.brief), specs, sizing, judging, out / name))
+            outcomes += [results.run.gate.outcome] if results.run.gate else []
         except (Unfinished, BenchError) as stop:
             cause = stop.cause if isinstance(stop, Unfinished) else stop
             if isinstance(cause, KeyboardInterrupt):
@@ -148,6 +158,9 @@ def run_all(server: Server, sizing: Sizing, out: Path) -> Suite:
                 suite.parts.append(name)
             out.mkdir(parents=True, exist_ok=True)
             folders.write_json(out / "run.json", suite)
+    if judging.fail_above is not None:
+        suite.gate = gate.overall(outcomes + ["inconclusive" for _ in suite.failures])
+        folders.write_json(out / "run.json", suite)
     return suite
 
 
@@ -190,4 +203,4 @@ def report(folder: Folder, png: bool = False, baseline: str | int | None = None)
         return section(folder).summary
     if not record.parts:
         raise BenchError(f"{folder} holds no samples: its run ended before it took any")
-    return report.write_suite(folder, [section(folder / p) for p in record.parts], record.failures)
+    return report.write_suite(folder, [section(folder / p) for p in record.parts], record)

@@ -87,6 +87,18 @@ def test_all_makes_one_report_that_opens_with_findings(cli, tmp_path, temporary)
     assert report.read_text() == page
 
 
+@pytest.mark.slow
+def test_every_experiment_in_one_comparison(cli, tmp_path):
+    options = ["--experiment", "all", "--rounds", 1, "--fail-above", "3%", "--out", "out"]
+    done = cli("compare", 17, 18, *options, exit_code=3)
+    parts = json.loads((tmp_path / "out/run.json").read_text())["parts"]
+    assert done.stdout.count("Gate inconclusive") == len(parts) == 7
+    for name in parts:
+        assert set(pd.read_csv(tmp_path / "out" / name / "compare.csv")["candidate"]) == {18}
+    assert json.loads((tmp_path / "out/compare.json").read_text())["gate"] == "inconclusive"
+    assert (tmp_path / "out/compare.md").read_text().count("| cell |") == 7
+
+
 def test_compare_pairs_equal_work_and_heads_with_differences(cli, tmp_path):
     settings = "--set", "2:shared_buffers=32MB", "--set", "3:data_checksums=off"
     done = cli("compare", 17, 18, 18, *QUICK, *settings, "--rounds", 3, "--out", "out")
@@ -285,6 +297,12 @@ def test_profile_counts_only_the_timed_loop_and_repeats(cli, tmp_path):
     assert not {"schedule_advance", "DropRelationBuffers"} & set(table.index)
     assert table.loc["ReleaseBuffer", "18"] % 1 == 0  # the same path on every op
     assert table["18"].sum() == pytest.approx(table["18 #2"].sum(), rel=0.002)
+
+    folded = dict(line.rsplit(" ", 1) for line in (tmp_path / "out/stacks-1.folded").open())
+    assert sum(map(int, folded.values())) == pytest.approx(1000 * table["18"].sum(), rel=0.001)
+    assert all(stack.startswith("timed_sample") for stack in folded)
+    assert any(stack.endswith(";ReleaseBuffer") for stack in folded)
+    assert "ReadBuffer" in (tmp_path / "out/flame.svg").read_text()
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):

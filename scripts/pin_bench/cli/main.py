@@ -29,7 +29,7 @@ class Parser(argparse.ArgumentParser):
 def _chosen_experiment(argv: Sequence[str]) -> str:
     """Which options a command takes depends on --experiment, so that is read first."""
     parser = Parser(add_help=False, allow_abbrev=False)
-    name = options.argument_type(choice(experiments.names()))
+    name = options.argument_type(choice([*experiments.names(), "all"]))
     parser.add_argument("--experiment", type=name, default="sweep")
     return str(parser.parse_known_args(argv)[0].experiment)
 
@@ -53,12 +53,15 @@ def build_parser(argv: Sequence[str]) -> Parser:
         command = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
         if getattr(module, "TAKES_EXPERIMENT", False):
+            names = experiments.names() + ["all"] * getattr(module, "TAKES_ALL", False)
             command.add_argument(
                 "--experiment",
+                type=options.argument_type(choice(names)),
                 metavar="NAME",
-                help=f"{', '.join(experiments.names())}; --help then lists that one's options",
+                help=f"{', '.join(names)}; --help then lists that one's options",
             )
-            experiment = experiments.named(_chosen_experiment(argv))
+            chosen = _chosen_experiment(argv)
+            experiment = None if chosen == "all" else experiments.named(chosen)
         if experiment is not None:
             options.add_options(command, experiment, "what to measure")
         (module.add_options if module else running.add_experiment_options)(command)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pin_bench.cli import options
 from pin_bench.console import say, show
-from pin_bench.measure.sizing import Sizing
+from pin_bench.errors import BenchError
+from pin_bench.measure.sizing import Judging, Sizing
+from pin_bench.servers.spec import ServerSpec
 
 if TYPE_CHECKING:
     from pin_bench.results.tables import Results
@@ -62,3 +64,19 @@ def run_experiment(args: argparse.Namespace) -> int:
     (server,) = options.read_servers(args, [args.server])
     sizing = options.read_options(args, Sizing)
     return measure_and_present(args, lambda: api.run(experiment, server, sizing, args.out))
+
+
+def run_all(args: argparse.Namespace, servers: Sequence[ServerSpec], judging: Judging) -> int:
+    from pin_bench import api
+    from pin_bench.results import folders
+
+    folders.check_unused(args.out)
+    folder = args.out or folders.dated_name("all")
+    try:
+        suite = api.run_all(servers, options.read_options(args, Sizing), judging, folder)
+    finally:
+        if any(folder.glob("*/run.json")):
+            present(folder, args.png)
+    if suite.failures:
+        raise BenchError(f"{', '.join(suite.failures)} failed, as shown above")
+    return GATE_EXIT_CODES[suite.gate or "passed"]

@@ -33,30 +33,33 @@ def require(experiment: Experiment[Any], purpose: Purpose, asker: str) -> None:
 
 
 def plain_name(function: str) -> str:
-    """Less the suffixes of a compiler's clones, callgrind's recursion and a symbol's version."""
-    return re.split(r"[.'@]", function)[0]
+    """Less the suffixes of a compiler's clones and a symbol's version."""
+    return re.split(r"[.@]", function)[0]
 
 
 def read_callgrind(lines: Iterable[str]) -> Counter[str]:
-    """Each function's own instructions, from a file written with no name compression."""
+    """Own instructions by stack, as `caller;function`. The file has no name compression."""
     counts: Counter[str] = Counter()
-    function, is_callee_total = "", False
+    stack, is_callee_total = "", False
     for line in lines:
         if line.startswith("fn="):
-            function = plain_name(line[3:].strip())
+            # Callers follow after apostrophes, as does the depth of a recursion.
+            names = [name for name in line[3:].strip().split("'") if not name.isdigit()]
+            stack = ";".join(map(plain_name, reversed(names)))
         elif line[:1].isdigit() and not is_callee_total:
-            counts[function] += sum(map(int, line.split()[1:2]))
+            counts[stack] += sum(map(int, line.split()[1:2]))
         is_callee_total = line.startswith("calls=")
     return +counts
 
 
-def wrapper(experiment: Experiment[Any], cluster: Cluster) -> list[str]:
+def wrapper(experiment: Experiment[Any], cluster: Cluster, callers: int = 0) -> list[str]:
     return [
         "valgrind",
         "--quiet",
         "--tool=callgrind",
         "--collect-atstart=no",
         f"--toggle-collect={experiment.profiled_function}",
+        f"--separate-callers={callers}",
         "--compress-strings=no",
         "--compress-pos=no",
         f"--callgrind-out-file={cluster.folder}/callgrind.%p",

@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -40,15 +40,28 @@ from pin_bench.servers.target import resolve
 PERF_EFFORT = 300
 PERF_SECONDS = 2
 PREPARE_SECONDS = 300
+DEEPEST_STACK = 250
 
 
 def _instructions(experiment: Experiment[Any], cluster: Cluster, cell: Cell) -> dict[str, float]:
-    cluster.wrapper = callgrind.wrapper(experiment, cluster)
+    """By stack, from the timed function down."""
+    cluster.wrapper = callgrind.wrapper(experiment, cluster, DEEPEST_STACK)
     restart([cluster])
     turn, counts = callgrind.count(experiment, cluster, cell, SEED)
     cluster.wrapper = ()
     restart([cluster])
-    return {function: count / turn.ops for function, count in counts.items()}
+    timed = str(experiment.profiled_function).rstrip("*")
+    stacks: dict[str, float] = defaultdict(float)
+    for stack, count in counts.items():
+        stacks[stack[max(0, stack.find(timed)) :]] += count / turn.ops
+    return dict(sorted(stacks.items()))
+
+
+def _by_function(stacks: Mapping[str, float]) -> dict[str, float]:
+    costs: dict[str, float] = defaultdict(float)
+    for stack, cost in stacks.items():
+        costs[stack.rpartition(";")[2]] += cost
+    return costs
 
 
 def _perf_obstacle(event: str) -> str | None:
@@ -121,17 +134,17 @@ def profile(
     obstacle = _perf_obstacle(event)
     event_unit = "ns" if event.endswith("-clock") else event
 
-    rows = []
+    rows, stacks = [], {}
     with ExitStack() as stack:
-        clusters = start_servers(experiment, plan, Launcher(targets, stack), PREPARE_SECONDS)[0][
-            cell
-        ]
+        started, _ = start_servers(experiment, plan, Launcher(targets, stack), PREPARE_SECONDS)
+        clusters = started[cell]
         servers = server_records(expanded, targets, clusters)
         for cluster in clusters:
             assert isinstance(cluster, Cluster)
             say(f"Profiling {describe(cell)} on {cluster.label}")
             with cluster.explained("being profiled"):
-                instructions = _instructions(experiment, cluster, cell)
+                stacks[cluster.label] = _instructions(experiment, cluster, cell)
+                instructions = _by_function(stacks[cluster.label])
                 rows += _rows(cluster.label, "instructions", instructions)
                 if obstacle is None:
                     # perf sees the set-up too; callgrind has shown which functions are timed.
@@ -157,6 +170,7 @@ def profile(
         servers=servers,
         machine=machine_record(),
         no_perf=obstacle,
+        stacks=stacks,
     )
     folders.write_json(folder / "profile.json", record)
     return folder

@@ -17,15 +17,46 @@ from pin_bench.results.tables import Results, select
 RATIO = ("ratio", "ratio_low", "ratio_high")
 MAX_PANELS = 18
 
+# How the keys of cells read in a sentence.
+COUNTS = ("pins", "pages", "workers", "clients", "connections")
+NAMES = {
+    "pattern": "{} release",
+    "layer": "layer {}",
+    "page_order": "{} pages",
+    "pool": "{} pool",
+    "buffers": "{} buffers",
+    "checksums": "checksums {}",
+    "hints": "hints {}",
+    "keys": "{} keys",
+}
+UNSAID: dict[str, list[object]] = {
+    "background": [0],
+    "stride": [1],
+    "pressure": [0],
+    "connections": [0],
+    "checksums": ["any"],
+    "workers": [0],
+}
+
 
 def varying(results: Results) -> list[str]:
-    """The keys that tell the cells apart, with the axis last."""
+    """The keys that tell the cells apart, with the pool first and the axis last."""
     keys = [key for key in results.keys if results.comparison[key].nunique() > 1]
-    return sorted(keys, key=lambda key: key == results.run.columns.axis) or results.keys[:1]
+    keys.sort(key=lambda key: (key == results.run.columns.axis, key != "pool"))
+    return keys or results.keys[:1]
+
+
+def _in_words(key: str, value: Any) -> str:
+    """One key of a cell. Where it is at its default, nothing."""
+    if value in UNSAID.get(key, ()):
+        return ""
+    if isinstance(value, str):
+        return NAMES.get(key, "{}").format(value)
+    return text.counted(value, key[:-1]) if key in COUNTS else f"{key} {value:,}"
 
 
 def named(row: Any, keys: list[str]) -> str:
-    return ", ".join(row[k] if isinstance(row[k], str) else f"{k} {row[k]:,}" for k in keys)
+    return ", ".join(filter(None, (_in_words(key, row[key]) for key in keys))) or "the usual case"
 
 
 def cell_name(results: Results, row: Any) -> str:
@@ -71,7 +102,10 @@ def _block(results: Results, rows: pd.DataFrame, keys: list[str]) -> str:
         costs = [text.figure(row[side] / size) for side in (base, new)]
         return [*costs, *ratio_cells(Estimate(*(row[name] for name in RATIO)), row["verdict"])]
 
-    lines = [[*(row[key] for key in keys), *line(row)] for row in rows.to_dict("records")]
+    lines = [
+        [*("-" if row[key] == "any" else row[key] for key in keys), *line(row)]
+        for row in rows.to_dict("records")
+    ]
     words = sum(isinstance(rows[key].iloc[0], str) for key in keys)
     return text.table([*keys, *header], lines, left=words)
 
@@ -83,28 +117,31 @@ def _candidate_table(results: Results, rows: pd.DataFrame) -> str:
     for moved in range(1, len(keys) + 1):
         if max(map(len, table.splitlines())) <= text.WIDTH:
             break
-        table = "\n\n".join(
-            text.wrap(named(part.iloc[0], keys[:moved]))
-            + "\n"
-            + _block(results, part, keys[moved:])
-            for _, part in rows.groupby(keys[:moved], sort=False)
-        )
+        parts = []
+        for _, part in rows.groupby(keys[:moved], sort=False):
+            shared = keys[:moved] + [key for key in keys[moved:-1] if part[key].nunique() == 1]
+            block = _block(results, part, [key for key in keys if key not in shared])
+            parts.append(f"{text.wrap(named(part.iloc[0], shared))}\n{block}")
+        table = "\n\n".join(parts)
     return table
 
 
 def fixed_keys(results: Results) -> str:
-    table = results.comparison
-    fixed = [f"{key} {table[key].iloc[0]}" for key in results.keys if key not in varying(results)]
-    return text.wrap(f"All cells: {', '.join(fixed)}") if fixed else ""
+    first = results.comparison.iloc[0]
+    fixed = [_in_words(key, first[key]) for key in results.keys if key not in varying(results)]
+    return text.wrap(f"In all cells: {', '.join(filter(None, fixed))}") if any(fixed) else ""
 
 
 def explanation(results: Results) -> str:
     metric = results.run.columns.metric
-    intervals = "The intervals hold together at 95%."
+    intervals = "With 95% confidence, all the true ratios lie in their intervals."
     if metric != "time":
         intervals = f"An interval is {stats.COUNT_REPEATABILITY:.1%}, or more if rounds differ."
+    ratio = f"A ratio is the new {metric} over the base's."
+    if metric == "time" and results.run.paired:
+        ratio += " It comes from paired turns, so it is more exact than the two times beside it."
     return text.wrap(
-        f"ratio = new {metric} / base {metric}. {intervals} 'same' is an interval within "
+        f"{ratio} {intervals} 'same' means that the interval lies within "
         f"{results.run.margin * 100:g}% of 1."
     )
 
@@ -128,6 +165,12 @@ def unresolved_note(results: Results) -> list[str]:
     return []
 
 
+def change(results: Results, ratio: float) -> str:
+    metric = results.run.columns.metric
+    direction = "more" if ratio > 1 else "less" if metric == "time" else "fewer"
+    return f"{abs(ratio - 1):.{0 if abs(ratio - 1) >= 0.1 else 1}%} {direction} {metric}"
+
+
 def _findings(results: Results) -> list[str]:
     findings, (better, worse) = [], results.run.columns.directions
     for candidate, rows in results.comparison.groupby("candidate", sort=False):
@@ -139,7 +182,9 @@ def _findings(results: Results) -> list[str]:
             if counts[verdict]:
                 ranked = rows[rows["verdict"] == verdict].sort_values("ratio")
                 row = ranked.iloc[0 if verdict == better else -1]
-                finding += f" {word}: {row['ratio']:.3f} at {named(row, varying(results))}."
+                finding += (
+                    f" {word}: {change(results, row['ratio'])} with {cell_name(results, row)}."
+                )
         findings.append(finding)
     return findings + unresolved_note(results)
 

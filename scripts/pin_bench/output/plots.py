@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -23,6 +24,7 @@ PALETTE = (
     *("#000000", "#882255", "#332288"),
 )
 GREY = "#666666"
+PNG_DPI = 130
 WIDEST_BAND = 1.35  # its top over its bottom; a wider one would flood the panel
 PANEL_WIDTH, PANEL_HEIGHT = 4.6, 3.3
 
@@ -169,3 +171,9 @@ def legend(figure: Figure) -> None:
         entries |= dict(zip(labels, handles, strict=True))
     columns = 5 if sum(sorted(map(len, entries))[-5:]) <= 75 else 2
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+
+
+def save(figure: Figure, svg: Path, png: bool) -> None:
+    figure.savefig(svg, metadata={"Date": None, "Creator": None})
+    if png:
+        figure.savefig(svg.with_suffix(".png"), dpi=PNG_DPI)

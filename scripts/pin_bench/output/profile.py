@@ -1,15 +1,16 @@
-"""A profile as plain text."""
+"""A profile as plain text and as a flame graph."""
 
 from pathlib import Path
 
 import msgspec
 import pandas as pd
 
-from pin_bench.output import context, text
+from pin_bench.output import context, flame, plots, text
 from pin_bench.results.record import Profile
 
 FUNCTIONS_SHOWN = 18
 NAME_WIDTH = 40
+FOLDED_OPS = 1000  # viewers of folded stacks want whole numbers
 
 
 def _table(costs: pd.DataFrame, labels: list[str]) -> str:
@@ -37,7 +38,7 @@ def _table(costs: pd.DataFrame, labels: list[str]) -> str:
     return text.table(["function", *header], rows, left=1)
 
 
-def write_profile(folder: Path) -> str:
+def write_profile(folder: Path, png: bool = False) -> str:
     run = msgspec.json.decode((folder / "profile.json").read_bytes(), type=Profile)
     costs = pd.read_csv(folder / "profile.csv", dtype={"server": str}, keep_default_na=False)
     labels = [server.label for server in run.servers]
@@ -55,6 +56,12 @@ def write_profile(folder: Path) -> str:
     if run.no_perf:
         parts.append(text.wrap(f"Instructions only: {run.no_perf}."))
     parts.append(f"To reproduce:\n{text.wrap_command(run.command)}")
+
+    names = dict.fromkeys(map(context.server_name, run.servers))
+    plots.save(flame.draw(run.stacks, [" / ".join(names), run.cell]), folder / "flame.svg", png)
+    for number, stacks in enumerate(run.stacks.values(), 1):
+        lines = (f"{stack} {round(FOLDED_OPS * cost)}\n" for stack, cost in stacks.items())
+        (folder / f"stacks-{number}.folded").write_text("".join(lines))
 
     summary = "\n\n".join(parts) + "\n"
     (folder / "profile.txt").write_text(summary, encoding="utf-8", errors="backslashreplace")

@@ -1,7 +1,7 @@
 """Writing a result folder's tables, plots and report."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -10,13 +10,13 @@ import jinja2
 import msgspec
 import pandas as pd
 
-from pin_bench.output import bisect, comparison, context, series, text, verdicts
+from pin_bench.output import bisect, comparison, context, plots, series, text, verdicts
 from pin_bench.output.page import Page
 from pin_bench.results.bisection import Bisection
 from pin_bench.results.folders import write_json
+from pin_bench.results.record import Suite
 from pin_bench.results.tables import Results
 
-PNG_DPI = 130
 FINDINGS_SHOWN = 2  # for each experiment of a suite
 
 
@@ -92,9 +92,7 @@ def _write(folder: Path, section: Section, summary_file: str, png: bool) -> None
         page.tables[name].to_csv(folder / name, index=False, float_format="%.10g")
 
     for name, figure in page.figures.items():
-        figure.savefig(folder / f"{name}.svg", metadata={"Date": None, "Creator": None})
-        if png:
-            figure.savefig(folder / f"{name}.png", dpi=PNG_DPI)
+        plots.save(figure, folder / f"{name}.svg", png)
         section.images[name] = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
 
     (folder / summary_file).write_text(section.summary, encoding="utf-8", errors="backslashreplace")
@@ -133,9 +131,14 @@ def _render(path: Path, **values: object) -> None:
     path.write_text(content, encoding="utf-8", errors="backslashreplace")
 
 
-def write_suite(folder: Path, sections: Sequence[Section], failures: Mapping[str, str]) -> str:
+def write_suite(folder: Path, sections: Sequence[Section], suite: Suite) -> str:
     """One report over several runs. Returns its summary."""
-    _render(folder / "report.html", title="pin_bench", sections=sections, failures=failures)
+    _render(folder / "report.html", title="pin_bench", sections=sections, failures=suite.failures)
+    if len(sections[0].results.labels) > 1:
+        markdown = [(one.results.folder / "compare.md").read_text("utf-8") for one in sections]
+        (folder / "compare.md").write_text("\n".join(markdown), "utf-8")
+        each = [verdicts.as_json(one.results) for one in sections]
+        write_json(folder / "compare.json", {"gate": suite.gate, "experiments": each})
     parts = [text.wrap(context.subtitle(sections[0].results))]
     for section in sections:
         lines = [*context.cautions(section.results), *section.page.findings[:FINDINGS_SHOWN]]

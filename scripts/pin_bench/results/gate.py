@@ -1,6 +1,7 @@
 """The gate: is every cell shown to be within the limit, or one shown to be beyond it?"""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,7 @@ def _advice(results: Results, undecided: pd.DataFrame) -> str:
     width = np.log(undecided["ratio_high"] / undecided["ratio"]) - least
     if not np.isfinite(width).all() or results.round_count < stats.FIRST_LOOK:
         return (
-            f"There were too few rounds that other work left undisturbed. Allow at least "
+            f"There were too few undisturbed rounds. Allow at least "
             f"{stats.FIRST_LOOK}: leave out --rounds, raise --time-limit, or choose fewer cells."
         )
     factor = max(2.0, float(((width / distance) ** 2).max()))
@@ -85,3 +86,8 @@ def judge(results: Results) -> Gate:
             f"Skipped, and so not judged: {skipped}. Name only cells that every server can run."
         )
     return Gate(outcome, " ".join(sentences))
+
+
+def overall(outcomes: Iterable[Outcome]) -> Outcome:
+    """Of several experiments' gates."""
+    return max(outcomes, key=["passed", "inconclusive", "failed"].index)

@@ -158,6 +158,7 @@ class Suite(Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     parts: list[str] = []
     failures: dict[str, str] = {}
+    gate: Outcome | None = None
 
 
 class Profile(Struct, kw_only=True):
@@ -169,3 +170,4 @@ class Profile(Struct, kw_only=True):
     servers: list[ServerRecord]
     machine: Machine
     no_perf: str | None  # why there are only instruction counts
+    stacks: dict[str, dict[str, float]]  # instructions for an op, by server and `caller;function`

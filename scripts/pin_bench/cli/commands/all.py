@@ -3,8 +3,7 @@
 import argparse
 
 from pin_bench.cli import options, running
-from pin_bench.errors import BenchError
-from pin_bench.measure.sizing import Sizing
+from pin_bench.measure.sizing import Judging
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -13,17 +12,4 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pin_bench import api
-    from pin_bench.results import folders
-
-    (server,) = options.read_servers(args, [args.server])
-    folders.check_unused(args.out)
-    folder = args.out or folders.dated_name("all")
-    try:
-        suite = api.run_all(server, options.read_options(args, Sizing), folder)
-    finally:
-        if any(folder.glob("*/run.json")):
-            running.present(folder, args.png)
-    if suite.failures:
-        raise BenchError(f"{', '.join(suite.failures)} failed, as shown above")
-    return 0
+    return running.run_all(args, options.read_servers(args, [args.server]), Judging())

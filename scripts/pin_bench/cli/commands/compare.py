@@ -8,6 +8,7 @@ from pin_bench.measure.sizing import Judging, Sizing
 from pin_bench.servers.spec import SERVER_HELP, ServerSpec
 
 TAKES_EXPERIMENT = True
+TAKES_ALL = True
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -32,12 +33,18 @@ def run(args: argparse.Namespace) -> int:
 
     names = [args.baseline, *args.candidates]
     servers = options.read_servers(args, names)
-    experiment = options.read_options(args, args.experiment_class)
     sizing, judging = options.read_options(args, Sizing), options.read_options(args, Judging)
 
     saved = list(filter(is_result_folder, names))
     if saved and len(names) == 1:
         raise BenchError(f"name another folder to compare {saved[0]} with, or use `report` on it")
+    if args.experiment_class is None:
+        if saved:
+            raise BenchError("saved runs are compared one experiment at a time; name subfolders")
+        api.require_several(servers)
+        return running.run_all(args, servers, judging)
+
+    experiment = options.read_options(args, args.experiment_class)
     if not saved:
         return running.measure_and_present(
             args, lambda: api.compare(experiment, servers, sizing, judging, args.out)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from pin_bench.cli import options
+from pin_bench.cli import options, running
 from pin_bench.console import say, show
 
 TAKES_EXPERIMENT = True
@@ -19,6 +19,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     options.add_server_settings(parser)
     options.add_out_option(parser)
+    running.add_png_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -28,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     experiment = options.read_options(args, args.experiment_class)
     servers = options.read_servers(args, [*args.servers, *args.server] or [None])
     folder = api.profile(experiment, servers, args.perf_event, args.out)
-    summary = write_profile(folder)
-    say(f"profile.csv and profile.txt are in {folder}")
+    summary = write_profile(folder, args.png)
+    say(f"profile.csv, profile.txt and flame.svg are in {folder}")
     show(f"\n{summary.rstrip()}")
     return 0
