@@ -3,7 +3,9 @@
 PYTHON ?= python3
 BIN = .venv/bin
 PYTEST = $(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
-C_FILES = $(shell find src benchmarks scripts/tests -name '*.[ch]')
+# The series' files land in PostgreSQL's tree, so they follow pgindent.
+SERIES_FILES = src/series/% src/refcount/parts/ours/%
+C_FILES = $(filter-out $(SERIES_FILES),$(shell find src benchmarks scripts/tests -name '*.[ch]'))
 
 .PHONY: $(DRIVER_GOALS)
 

@@ -31,7 +31,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = (
             "builds"
-            if item.path.stem in ("test_bisect", "test_designs", "test_source")
+            if item.path.stem in ("test_bisect", "test_designs", "test_hint_races", "test_source")
             else item.path.stem
         )
         if "server_name" in item.fixturenames:

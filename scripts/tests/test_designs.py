@@ -1,83 +1,42 @@
-"""Designs in real servers: ours alone, or under `make test-designs` all, with assertions.
-
-PIN_BENCH_TEST_SOURCE names the tree; the default is debian:18.
-"""
+"""Designs in real servers: the series, or under `make test-designs` each step and design too."""
 
 import os
-import shutil
 from contextlib import ExitStack
-from pathlib import Path
 
 import psycopg
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import patched
 from pin_bench.patching import designs, patch
-from pin_bench.servers import snapshots
 from pin_bench.servers.launcher import running
-from pin_bench.servers.programs import run_program
-from pin_bench.servers.recipe import Recipe
-from pin_bench.servers.scratch import scratch_dir, server_account
-from pin_bench.servers.spec import ServerSpec
-from pin_bench.servers.workspace import workspace_with
-from support import skip_without_debian_source
+from support import one
 
-THOROUGH = "PIN_BENCH_TEST_ALL_DESIGNS" in os.environ
-# Without assertions, the object tree is the one that test_source.py builds.
-CONFIGURE = ("--enable-cassert",) if THOROUGH else ()
-SUITES = [(design, "regress") for design in (designs.names() if THOROUGH else [designs.OURS])]
-SUITES += [(designs.OURS, "isolation")] if THOROUGH else []
-OWNERS = tuple(Path(__file__).parent / "refcount" / name for name in ("owners.c", "owners.sql"))
+pytestmark = pytest.mark.slow
+
+PARTS = [(name, None) for name in designs.names() if name != designs.OURS]
+PARTS += [(designs.OURS, ",".join(designs.STEPS[:count])) for count in range(1, 5)]
+PARTS += [(designs.OURS, "lookup"), (designs.OURS, "lookup,direct")]
 PAGES = 300
 
 
-@pytest.fixture(scope="module")
-def tree():
-    name = os.environ.get("PIN_BENCH_TEST_SOURCE")
-    if name is None:
-        skip_without_debian_source()
-    return patch.open_tree(name or "debian:18")
+def test_the_series_passes_postgresqls_tests():
+    modules = [f"modules/test_{name}" for name in ("buffer_hint", "resowner")]
+    folders = [f"src/test/{name}" for name in ("regress", "isolation", *modules)]
+    patched.make_check(patched.series(), *folders)
 
 
-def make_check(tree, design, folder):
-    """Root may not run a server, so this runs in a copy that another account can use."""
-    stock = snapshots.of_working_tree(tree.path)
-    snapshot = snapshots.with_changes(stock, patch.changed_files(tree, design))
-    with scratch_dir() as scratch:
-        copy = scratch / "tree"
-        with workspace_with(snapshot, Recipe(configure=CONFIGURE)) as workspace:
-            workspace.make("all")
-            workspace.make("-C", folder)
-            shutil.copytree(workspace.folder, copy)
-        if account := server_account():
-            for path in (copy, *copy.rglob("*")):
-                os.chown(path, account["user"], account["group"])
-
-        command = ["make", "-s", "-C", copy / folder, "check"]
-        command += [f"abs_top_{name}={copy}" for name in ("builddir", "srcdir")]
-        try:
-            return run_program(command, f"make check failed for {design}", **account)
-        finally:
-            for diffs in (copy / folder).rglob("regression.diffs"):
-                print(diffs.read_text(errors="replace")[:20_000])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("design", "suite"), SUITES)
-def test_postgresql_passes_its_own_tests(tree, design, suite):
-    assert "tests passed" in make_check(tree, design, f"src/test/{suite}")
+@pytest.mark.skipif("PIN_BENCH_TEST_ALL_DESIGNS" not in os.environ, reason="make test-designs")
+@pytest.mark.parametrize(("design", "steps"), PARTS)
+def test_each_step_and_design_passes_make_check(design, steps):
+    changes = patch.changed_files(patched.tree(), design, steps and steps.split(","))
+    patched.make_check(changes, "src/test/regress")
 
 
 @pytest.fixture(scope="module")
-def clusters(tree):
-    changes = {"stock": {}, "ours": patch.changed_files(tree, designs.OURS)}
-    specs = [
-        ServerSpec(
-            str(tree.path), {}, name, configure=CONFIGURE, changes=files, extra_sources=OWNERS
-        )
-        for name, files in changes.items()
-    ]
+def clusters():
+    specs = [patched.spec("stock", {}), patched.spec("ours", patched.series())]
     with running(specs) as started:
         for cluster in started:
             with cluster.connect() as connection:
@@ -149,13 +108,41 @@ def test_ours_keeps_the_meaning_of_ownership(ours, script, expected):
 @given(st.lists(st.sampled_from([*"ABC++-?ackmn", "+i", "+-", "wa"]), max_size=20))
 def test_ours_does_what_stock_does(both, steps):
     script = "A" + "".join(steps)
-    stock, ours = (outcome(one, "SELECT owner_script('t', %s)", script) for one in both)
+    stock, ours = (outcome(db, "SELECT owner_script('t', %s)", script) for db in both)
     assert ours == stock
 
 
-def test_ours_gives_memory_back_after_a_burst(ours):
-    grown = "count(*) FROM pg_backend_memory_contexts WHERE name = 'PrivateRefCount'"
-    with ours.transaction():
-        ours.execute("SELECT pin_bench(10000, samples => 1)")
-        assert ours.execute(f"SELECT {grown}").fetchone() == (1,)
-    assert ours.execute(f"SELECT {grown}").fetchone() == (0,)
+def test_ours_keeps_its_table_for_a_while_after_a_burst(ours):
+    grown = "SELECT count(*) FROM pg_backend_memory_contexts WHERE name = 'PrivateRefCount'"
+    outcome(ours, "SELECT take_pins('t', %s, 1)", PAGES)
+    assert [one(ours, grown) for _ in range(70)][50::19] == [1, 0]
+
+
+def counted(connection, reads, seed):
+    """What a server reports of some reads, and by how much they raise its statistics."""
+    io = "SELECT context, hits, reads, reuses FROM {} WHERE object = 'relation' {} ORDER BY 1"
+    queries = [io.format("pg_stat_io", "AND backend_type = 'client backend'")]
+    queries += ["SELECT '', heap_blks_hit, heap_blks_read FROM pg_statio_user_tables"]
+    if connection.info.server_version >= 180000:
+        queries += [io.format("pg_stat_get_backend_io(pg_backend_pid())", "")]
+
+    def statistics():
+        connection.execute("SELECT pg_stat_force_next_flush()")
+        rows = [row for query in queries for row in connection.execute(query, prepare=False)]
+        return [count or 0 for row in rows for count in row[1:]]
+
+    # Twice, so that the catalogs are cached when it counts.
+    for _ in range(2):
+        statistics()
+        before = statistics()
+        report = one(connection, f"SELECT replay_reads('t', {reads}, {seed})")
+        after = statistics()
+    return report, [new - old for old, new in zip(before, after, strict=True)]
+
+
+@settings(max_examples=15)
+@given(reads=st.integers(100, 5000), seed=st.integers(0, 2**31 - 1))
+def test_ours_counts_what_stock_counts(both, reads, seed):
+    stock, ours = (counted(connection, reads, seed) for connection in both)
+    assert ours == stock
+    assert sum(stock[1]) >= 2 * reads

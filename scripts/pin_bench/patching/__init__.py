@@ -1,1 +1,1 @@
-"""Private refcount designs: finding them, and patching them into a server."""
+"""The patch series and the refcount designs, as changes to a user's source tree."""

@@ -6,7 +6,8 @@ from pathlib import Path
 from pin_bench.values import choice
 
 OURS = "ours"
-SOURCE_HELP = "a source tree of PostgreSQL 17 or later, or debian:18"
+STEPS = ("table", "owner", "inline", "lookup", "direct")  # its commits, in order
+SOURCE_HELP = "a source tree of PostgreSQL 17, 18 or 19, or debian:18"
 
 # The published series, each step on top of the last. Users' designs come after these.
 KNOWN = ("pg18", "cached", "isolated", "simplehash", "compact", "no-array", "pg19", OURS)

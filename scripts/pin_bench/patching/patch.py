@@ -1,122 +1,110 @@
-"""A design as a change to a user's source tree, which is only ever read."""
+"""A design, or the series, as commits to a user's source tree."""
 
-import difflib
-import re
+import json
+import os
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pin_bench.errors import BenchError
-from pin_bench.patching import designs, edits
+from pin_bench.patching import designs, lookup_steps, materials, refcount_steps, seam
 from pin_bench.patching.csource import CSource, UnexpectedSourceError
-from pin_bench.patching.flatten import flatten
-from pin_bench.servers.debian import debian_source
-from pin_bench.servers.history import as_path, is_source_tree
-from pin_bench.servers.source import DEBIAN
+from pin_bench.patching.materials import Materials
+from pin_bench.patching.tree import BUFFER, Draft, Tree, open_tree
 
-OLDEST_VERSION = 17
-
-BUFMGR = "src/backend/storage/buffer/bufmgr.c"
-HEADER = f"src/backend/storage/buffer/{edits.HEADER_NAME}"
-RESOWNER = "src/backend/utils/resowner/resowner.c"
-OWNER_HEAD = "utils/resowner_head.h"
-OWNER_HEAD_FILE = f"src/include/{OWNER_HEAD}"
+__all__ = ["Commit", "Tree", "changed_files", "commits", "open_tree"]
 
 
 @dataclass(frozen=True)
-class Tree:
-    path: Path
-    version: int
+class Step:
+    """A commit of the series. Its C and its message are in src/series, under its name."""
 
-    def read(self, name: str) -> str:
-        """A file's text with Unix line ends, or nothing if there is no such file."""
-        return self.read_exactly(name).replace("\r\n", "\n")
-
-    def read_exactly(self, name: str) -> str:
-        file = self.path / name
-        return file.read_bytes().decode(errors="surrogateescape") if file.exists() else ""
+    edit: Callable[[Draft, Materials], None]
+    needs: str | None = None
 
 
-def _supported(name: str, version: re.Match[str] | None) -> int:
-    if version is None or int(version[1]) < OLDEST_VERSION:
-        raise BenchError(
-            f"{name} is {f'PostgreSQL {version[1]}' if version else 'of no known version'}; "
-            f"designs can be patched into {OLDEST_VERSION} and later"
-        )
-    return int(version[1])
+STEPS = {
+    "table": Step(refcount_steps.table),
+    "owner": Step(refcount_steps.owner, needs="table"),
+    "inline": Step(refcount_steps.inline, needs="owner"),
+    "lookup": Step(lookup_steps.lookup),
+    "direct": Step(lookup_steps.direct, needs="lookup"),
+}
 
 
-def open_tree(name: str) -> Tree:
-    """The tree that --source names: a folder, or debian:N."""
-    if match := DEBIAN.fullmatch(name.strip()):
-        path = debian_source(_supported(name, match))
-    else:
-        path = as_path(name)
-    if not is_source_tree(path):
-        raise BenchError(
-            f"{name} is not a PostgreSQL source tree, as it has no {BUFMGR}; "
-            "give the top folder of one, or debian:18"
-        )
-
-    version = re.search(r"^PACKAGE_VERSION='(\d+)", Tree(path, 0).read("configure"), re.M)
-    tree = Tree(path, _supported(name, version))
-    if edits.HEADER_NAME in tree.read(BUFMGR) or OWNER_HEAD in tree.read(RESOWNER):
-        raise BenchError(f"{name} already has a design patched in; undo that first (patch -R -p1)")
-    # `git checkout .` undoes a patch's edits, and leaves the files that it added.
-    if left := [file for file in (HEADER, OWNER_HEAD_FILE) if (path / file).exists()]:
-        raise BenchError(
-            f"{name} has files left from an earlier patch; remove {' and '.join(left)}"
-        )
-    return tree
+@dataclass(frozen=True)
+class Commit:
+    message: str
+    files: dict[str, str]  # the text of each file that it, or a commit before it, has changed
 
 
-def _always_inline(tree: Tree) -> str:
-    """The macro was renamed within release branches, so the version does not tell."""
-    renamed = "pg_always_inline" in tree.read("src/include/c.h") + tree.read(BUFMGR)
-    return "pg_always_inline" if renamed else "pg_attribute_always_inline"
-
-
-def changed_files(tree: Tree, design: str) -> dict[str, str]:
-    """The new text of each file that the design adds or changes."""
-    header = flatten(designs.header(design), tree.version, edits.HEADER_NAME)
-    files = {HEADER: header.text}
+def commits(tree: Tree, design: str, steps: Sequence[str] | None = None) -> list[Commit]:
+    """For `ours`, the given steps of the series or else all. Another design is one commit."""
+    if steps is not None and design != designs.OURS:
+        raise BenchError(f"only {designs.OURS} has steps; {design} is one commit")
     try:
-        bufmgr = CSource(BUFMGR, tree.read(BUFMGR))
-        edits.edit_bufmgr(bufmgr, tree.version)
-        if "REFCOUNT_BEFORE_ATOMICS" in header.defined:
-            edits.overlap_with_atomics(bufmgr, tree.version, _always_inline(tree))
-        files[BUFMGR] = bufmgr.text
-
-        if f'"{OWNER_HEAD}"' in header.text:
-            resowner = CSource(RESOWNER, tree.read(RESOWNER))
-            edits.edit_resowner(resowner)
-            files[RESOWNER] = resowner.text
-            files[OWNER_HEAD_FILE] = (designs.folder() / "parts" / OWNER_HEAD).read_text()
+        if design == designs.OURS:
+            return list(_series(tree, designs.STEPS if steps is None else steps))
+        return [_design(tree, design)]
     except UnexpectedSourceError as error:
         raise BenchError(
             f"{tree.path} is not a PostgreSQL {tree.version} that can be patched: {error}. "
-            "Try a release, or a tree with no changes of its own to pinning"
+            "Try a release, or patch the tree as it was before that change and then rebase"
         ) from None
-    return dict(sorted(files.items()))
 
 
-def _lines(text: str) -> list[str]:
-    """Unlike str.splitlines(), this does not break at a form feed."""
-    return re.findall(r"[^\n]*\n", text)
+def changed_files(tree: Tree, design: str, steps: Sequence[str] | None = None) -> dict[str, str]:
+    """The new text of each file that the design adds or changes."""
+    return commits(tree, design, steps)[-1].files
 
 
-def diff(tree: Tree, design: str) -> str:
-    """For `patch -p1` or `git apply`, under a line that says what it is."""
-    summary = flatten(designs.header(design), tree.version, edits.HEADER_NAME).summary
-    lines = [f"Change how a backend tracks its buffer pins\n\n{summary}\n\n"]
+def _series(tree: Tree, wanted: Sequence[str]) -> Iterator[Commit]:
+    draft = Draft(tree)
+    done: list[str] = []
+    for name in sorted(set(wanted), key=designs.STEPS.index):
+        step = STEPS[name]
+        if step.needs and step.needs not in done:
+            raise BenchError(f"the step {name} builds on {step.needs}; add that to --steps")
+        done.append(name)
+        ours = Materials(tree, tuple(done))
+        step.edit(draft, ours)
+        message = f"{ours.text(f'{name}/message.txt')}\n{_gain(name)}"
+        yield Commit(message, dict(sorted(draft.files.items())))
 
-    for name, text in changed_files(tree, design).items():
-        old = tree.read_exactly(name)
-        line_end = "\r\n" if "\r\n" in (old or tree.read_exactly(BUFMGR)) else "\n"
-        lines.append(f"diff --git a/{name} b/{name}\n" + ("" if old else "new file mode 100644\n"))
-        lines += difflib.unified_diff(
-            _lines(old),
-            _lines(text.replace("\n", line_end)),
-            f"a/{name}" if old else "/dev/null",
-            f"b/{name}",
-        )
-    return "".join(lines)
+
+def _gain(step: str) -> str:
+    """The paragraph of a message that gives the series' speed before and after the step."""
+    gains = json.loads((materials.folder() / "gains.json").read_text())
+    position = designs.STEPS.index(step)
+    lines = [textwrap.fill(gains["method"], 72), ""]
+    for work, speeds in gains["times as fast"].items():
+        before, after = [1, *(speeds[name] for name in designs.STEPS)][position : position + 2]
+        lines.append(f"  {work:<48}{before:5.2f} -> {after:.2f}")
+    return "\n".join(lines) + "\n"
+
+
+def _with_parts(header: Path) -> set[Path]:
+    """A design's header, and all the files of ours that it includes."""
+    found, waiting = set(), [header]
+    while waiting:
+        file = Path(os.path.normpath(waiting.pop()))
+        if file not in found and file.is_file():
+            if not file.is_relative_to(designs.folder()):
+                raise BenchError(f"{header} includes {file}; move that into {designs.folder()}")
+            found.add(file)
+            names = CSource(file.name, file.read_text(encoding="utf-8")).includes()
+            waiting += [file.parent / name for name in names]
+    return found
+
+
+def _design(tree: Tree, design: str) -> Commit:
+    """The header and its parts go in as they are, so they mean what they do in the extension."""
+    draft, header = Draft(tree), designs.header(design)
+    for file in _with_parts(header):
+        place = file.relative_to(designs.folder()).as_posix()
+        draft.add(f"{BUFFER}/refcount/{place}", file.read_text(encoding="utf-8"))
+    seam.replace_table(draft, f"refcount/{header.name}", Materials(tree, ()).code("table/bufmgr.c"))
+    seam.route_pins(draft, do_move=True)
+    message = f"Track private refcounts with the design {design}\n\nSee refcount/{header.name}.\n"
+    return Commit(message, dict(sorted(draft.files.items())))

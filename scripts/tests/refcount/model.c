@@ -7,9 +7,11 @@
  * The design is used as bufmgr.c and resowner.c use it, with owners that are
  * arrays of counts too.  It prints how often each rare event came up.
  */
+#define USE_ASSERT_CHECKING 1
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "lib/ilist.h"
 
 #include "stand_ins.h"
 
@@ -17,8 +19,6 @@
 #define DESIGN_HEADER "refcount/ours.h"
 #endif
 #include DESIGN_HEADER
-
-#include "refcount/parts/utils/resowner_head.h"
 
 #undef printf
 
@@ -28,7 +28,8 @@
 
 struct ResourceOwnerData
 {
-	ResourceOwnerHead head;
+	dlist_head listed;
+	bool releasing;
 	int room;			 /* what Enlarge has promised */
 	int items[MAX_KEYS]; /* what Remember has been told */
 	int pins[MAX_KEYS];	 /* the model */
@@ -67,7 +68,7 @@ key_of(Buffer buffer)
 void
 ResourceOwnerEnlarge(ResourceOwner owner)
 {
-	if (owner->head.releasing)
+	if (owner->releasing)
 		elog(ERROR, "release has started");
 	if (owner->room == 0)
 	{
@@ -80,7 +81,7 @@ void
 ResourceOwnerRemember(ResourceOwner owner, Datum value,
 					  const ResourceOwnerDesc *kind)
 {
-	CHECK(!owner->head.releasing && owner->room > 0);
+	CHECK(!owner->releasing && owner->room > 0);
 	owner->room--;
 	owner->items[key_of(DatumGetInt32(value))]++;
 }
@@ -91,10 +92,20 @@ ResourceOwnerForget(ResourceOwner owner, Datum value,
 {
 	int *items = &owner->items[key_of(DatumGetInt32(value))];
 
-	if (owner->head.releasing || *items == 0)
+#ifdef LISTED_PINS
+	if (!owner->releasing && ForgetListedPin(owner, DatumGetInt32(value)))
+		return;
+#endif
+	if (owner->releasing || *items == 0)
 		elog(ERROR, "release has started, or pin is not owned");
 	(*items)--;
 	owner->room = Max(owner->room, 1);
+}
+
+dlist_head *
+ResourceOwnerGetListedPins(ResourceOwner owner)
+{
+	return owner->releasing ? NULL : &owner->listed;
 }
 
 static void
@@ -277,7 +288,10 @@ replace_owner(ResourceOwner *place)
 	bool warn = random_below(2);
 	int expected_warnings = warnings;
 
-	owner->head.releasing = true;
+	owner->releasing = true;
+#ifdef LISTED_PINS
+	OpenPinOwner = NULL;
+#endif
 	CHECK(fails(pin, random_below(nkeys)));
 	CHECK(fails(unpin, random_below(nkeys)));
 
@@ -287,9 +301,9 @@ replace_owner(ResourceOwner *place)
 		for (; owner->items[key] > 0; owner->items[key]--)
 			release_item(Int32GetDatum(buffer_of(key)));
 	}
-#ifdef REFCOUNT_OWNER_IN_ENTRY_H
-	ReleaseListedPins(owner, warn);
-	AbandonListedPins(owner);
+#ifdef LISTED_PINS
+	ReleaseListedPins(&owner->listed, warn);
+	AbandonListedPins(&owner->listed);
 #endif
 	CHECK(warnings == expected_warnings);
 	for (int key = 0; key < nkeys; key++)
@@ -389,8 +403,12 @@ main(int argc, char **argv)
 			replace_owner(&owners[random_below(OWNERS)]);
 		if (random_below(8) == 0)
 			end_transaction();
+		for (int idle = random_below(100); held == 0 && idle > 0; idle--)
+			TrimPrivateRefCounts();
 	}
 	end_transaction();
+	for (int idle = 0; idle < 100; idle++)
+		TrimPrivateRefCounts();
 	check_all();
 
 	printf("most_held=%d allocations_failed=%d overflows_refused=%d "

@@ -20,7 +20,7 @@
  * ForgetPrivateRefCountEntry(entry)
  *		Remove an entry with no pins.  Removing the newest gives its room back.
  * CountPrivateRefCountEntries()
- *		How many entries there are, or a few more.
+ *		How many entries there are, or up to eight more.
  * VisitPrivateRefCountEntries(visit)
  *		Call a function, which changes nothing, on each entry.
  * TrimPrivateRefCounts()
