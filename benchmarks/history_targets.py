@@ -3,6 +3,7 @@
 RUNS in the environment sets how often a part is repeated.
 """
 
+import math
 import os
 import shutil
 import subprocess
@@ -10,9 +11,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
+
+import pandas as pd
 
 from harness import EIGHT_CELLS, busy_loops, compare, run_driver, run_parts
 from pin_bench import api
+from pin_bench.console import say
 from pin_bench.experiments.sweep.experiment import Sweep
 from pin_bench.results import bisection
 from pin_bench.servers.debian import debian_source
@@ -25,7 +30,8 @@ READ_BUFFER = "\nReadBuffer(Relation reln, BlockNumber blockNum)\n{"
 SLOTS = "define REFCOUNT_ARRAY_ENTRIES "
 
 COMMITS, CULPRIT, BROKEN = 30, 19, 15  # the search tries the broken one first
-SLOWDOWN = 1.05
+SLOWDOWN = 0.05
+CALIBRATIONS = 4
 ONE_CELL = Sweep(pins=[1], patterns=["fifo"])
 
 
@@ -71,16 +77,24 @@ def new_history() -> Iterator[History]:
 
 def calibrated_delay(history: History) -> int:
     """The number of multiplications that slows a pin by SLOWDOWN on this machine."""
-    trial = 8
-    servers = [f"{history.tree}@{commit}" for commit in (history.base, history.delay(trial))]
-    ratio = compare(ONE_CELL, servers, api.Sizing(rounds=20)).comparison["ratio"].iloc[0]
-    history.git("reset", "--quiet", "--hard", history.base)
-    return max(1, round(trial * (SLOWDOWN - 1) / max(ratio - 1, 0.01)))
+    losses: dict[int, float] = {}
+    count = 12
+    while count not in losses and len(losses) < CALIBRATIONS:
+        servers = [f"{history.tree}@{commit}" for commit in (history.base, history.delay(count))]
+        table = compare(ONE_CELL, servers, api.Sizing(rounds=30)).comparison
+        losses[count] = table["ratio"].iloc[0] - 1
+        history.git("reset", "--quiet", "--hard", history.base)
+        if abs(losses[count] - SLOWDOWN) < SLOWDOWN / 10:
+            break
+        # The processor hides the first few, so the loss grows faster than their number.
+        count = max(1, round(count * math.sqrt(SLOWDOWN / max(losses[count], 0.01))))
+    return min(losses, key=lambda tried: abs(losses[tried] - SLOWDOWN))
 
 
 def _bisect(loops: int) -> None:
     with new_history() as history:
         multiplications, right = calibrated_delay(history), 0
+        seconds, ratios = [], []
         for run in range(RUNS):
             # New code each time, so that only the first commit's build is cached.
             history.git("reset", "--quiet", "--hard", history.base)
@@ -100,14 +114,14 @@ def _bisect(loops: int) -> None:
                 cost = run_driver("bisect", span, *ONE_CELL.words(), "--out", out)
             record = bisection.load(out)
             right += record.culprit == culprit
-            if run == 0 or record.culprit != culprit:
-                print((out / "bisect.txt").read_text())
-            print(
-                f"ends {record.steps[0].whole.ratio:.3f}, {len(record.steps)} steps, "
-                f"{cost.seconds:.0f} s, {'right' if record.culprit == culprit else 'WRONG'}",
-                flush=True,
-            )
-        print(f"Beside {loops} busy loops: the right culprit in {right} runs of {RUNS}")
+            seconds.append(cost.seconds)
+            ratios.append(record.steps[0].whole.ratio)
+            say(f"{(out / 'bisect.txt').read_text()}\nIt took {cost.seconds:.0f} s.")
+        print(
+            f"Beside {loops} busy loops, `bisect` named the right one of {COMMITS} commits in "
+            f"{right} runs of {RUNS}. It slowed a pin by {median(ratios) - 1:.1%}. A search took "
+            f"{median(seconds):.0f} s with its builds, and at most {max(seconds):.0f} s."
+        )
 
 
 def bisect() -> None:
@@ -127,12 +141,13 @@ def series() -> None:
         span, out = f"{history.tree}@{history.base}..HEAD", history.tree.parent / "series"
         resolve([span])
         cost = run_driver("compare", span, *EIGHT_CELLS.words(), "--out", out)
-        print((out / "compare.txt").read_text())
+        say((out / "compare.txt").read_text())
         results = api.load(out)
         table = results.comparison
         own = table[(table["baseline"] == results.labels[1])]["verdict"]
-        print(f"4 patches on 8 cells: {cost.seconds:.0f} s after the builds")
-        print(f"The harmless patch 2: {own.value_counts().to_dict()}")
+        print(f"A series of 4 patches on 8 cells took {cost.seconds:.0f} s after the builds.")
+        tally = ", ".join(f"{count} {name}" for name, count in own.value_counts().items())
+        print(f"The cells of a harmless patch between two that matter: {tally}.")
 
 
 def instructions() -> None:
@@ -141,11 +156,10 @@ def instructions() -> None:
         with busy_loops(loops), tempfile.TemporaryDirectory() as out:
             judging = api.Judging(metric="instructions")
             counts.append(api.compare(cells, ["18", "18"], judging=judging, out=out).samples)
-    both = counts[0].merge(counts[1], how="outer", on=list(counts[0].columns))
+    both = pd.concat(counts)
     extremes = both.groupby("pattern")["instructions_per_op"].agg(["min", "max"])
-    print(extremes)
     spread = (extremes["max"] / extremes["min"] - 1).max()
-    print(f"Counts of one server, alone and beside {BUSY_LOOPS} busy loops, differ by {spread:.5%}")
+    print(f"Counts of instructions, alone and beside busy loops, differed by {spread:.5%}.")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,8 @@ from pin_bench.servers.spec import ServerSpec
 # The ends are measured until the change is this many times its interval's half-width.
 ENDS_CLARITY = 2
 # A contrast that is known to this share of the change is a tie if it still includes 0.
-TIE = 0.15
+MIDDLE_TIE = 0.3
+CONFIRM_TIE = 0.12
 
 
 def _between(results: Results, first: int, last: int, cell: CellValues) -> Estimate:
@@ -59,12 +60,12 @@ def open_at_ends(results: Results) -> list[CellValues]:
     return [cell for cell, change in changes.items() if results.verdict(change.exp()) != "same"]
 
 
-def open_contrast(results: Results, weights: Sequence[float]) -> list[CellValues]:
+def open_contrast(results: Results, weights: Sequence[float], tie: float) -> list[CellValues]:
     """The run's one cell, until the sign of a weighted sum of its log costs is known."""
     (cell,) = results.cells
     contrast = results.combination(weights, cell)
     whole = _between(results, 0, len(weights) - 1, cell)
-    tied = contrast.high - contrast.value <= TIE * abs(whole.value)
+    tied = contrast.high - contrast.value <= tie * abs(whole.value)
     # More rounds cannot narrow counts that agree.
     exact = results.run.columns.metric != "time" and results.is_precise(0.002)
     return [] if differs(contrast, 0) or tied or exact else [cell]
@@ -96,14 +97,18 @@ class Steps:
 
     def middle(self, first: str, middle: str, last: str) -> Step | None:
         commits = [first, middle, last]
-        return self._step("middle", commits, lambda r: open_contrast(r, [-1, 2, -1]), middle)
+        return self._step(
+            "middle", commits, lambda r: open_contrast(r, [-1, 2, -1], MIDDLE_TIE), middle
+        )
 
     def confirm(self, commits: list[str], suspect: str) -> Step | None:
         """Until the suspect is shown to hold a culprit's share of the change, or less."""
         at, weights = commits.index(suspect), [0.0] * len(commits)
         for place, weight in (at, 1), (at - 1, -1), (-1, -CULPRIT_SHARE), (0, CULPRIT_SHARE):
             weights[place] += weight
-        return self._step("confirm", commits, lambda r: open_contrast(r, weights), commits[at - 1])
+        return self._step(
+            "confirm", commits, lambda r: open_contrast(r, weights, CONFIRM_TIE), commits[at - 1]
+        )
 
     def _step(
         self,

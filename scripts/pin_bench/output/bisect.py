@@ -141,7 +141,7 @@ def page(record: Bisection, ends: Results) -> Page:
 def summary(record: Bisection, ends: Results, page: Page) -> str:
     span = f"{_short(record.commits[0])}..{_short(record.commits[-1])}"
     which = f", by --paths {','.join(record.paths)}" if record.paths else ""
-    cell = ", ".join(f"{key} {value}" for key, value in (record.cell or {}).items())
+    cell = comparison.named(record.cell, ends.keys)
     chosen = f", the most changed of {len(ends.cells)}" if len(ends.cells) > 1 else ""
     head = [
         f"{span}: {text.counted(len(record.commits) - 1, 'commit')}{which}",
@@ -154,7 +154,7 @@ def summary(record: Bisection, ends: Results, page: Page) -> str:
         "\n".join(text.wrap(line, "  ") for line in head),
         text.bullets(context.cautions(ends)),
         page.text,
-        text.wrap(f"ratio = {record.metric} at 'to' / {record.metric} at 'from'."),
+        text.wrap(f"A ratio is the later commit's {record.metric} over the earlier one's."),
         text.bullets(page.findings),
         f"To reproduce:\n{text.wrap_command(record.command)}",
     ]

@@ -136,7 +136,7 @@ def explanation(results: Results) -> str:
     metric = results.run.columns.metric
     intervals = "With 95% confidence, all the true ratios lie in their intervals."
     if metric != "time":
-        intervals = f"An interval is {stats.COUNT_REPEATABILITY:.1%}, or more if rounds differ."
+        intervals = f"Rounds that agree give {stats.COUNT_REPEATABILITY:.1%} on each side."
     ratio = f"A ratio is the new {metric} over the base's."
     if metric == "time" and results.run.paired:
         ratio += " It comes from paired turns, so it is more exact than the two times beside it."

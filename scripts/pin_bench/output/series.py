@@ -54,14 +54,15 @@ def _table(results: Results) -> str:
         f"{_shortened(titles[server.label], text.WIDTH)}\n{line}"
         for server, line in zip(steps, lines[-len(steps) :], strict=True)
     ]
-    return "\n".join([*lines[: -len(steps)], *body])
+    base = _shortened(f"Base: {titles[results.labels[0]].removeprefix('0. ')}", text.WIDTH)
+    return "\n".join([base, "", *lines[: -len(steps)], *body])
 
 
 def _text(results: Results) -> str:
     cells = results.comparison[results.keys].drop_duplicates()
     keys = comparison.varying(results)
     if len(cells) == 1:
-        scope = f"One cell: {', '.join(f'{k} {v}' for k, v in cells.iloc[0].items())}"
+        scope = f"One cell: {comparison.named(cells.iloc[0], results.keys)}"
         parts = [text.wrap(scope)]
     else:
         values = "; ".join(f"{key} {','.join(map(str, cells[key].unique()))}" for key in keys)
@@ -73,7 +74,7 @@ def _text(results: Results) -> str:
 def _findings(results: Results) -> list[str]:
     """Every loss by its cell, since a mean can hide one."""
     better, worse = results.run.columns.directions
-    keys, findings = comparison.varying(results), []
+    findings = []
     timed = results.run.columns.metric == "time"
     for number, server in enumerate(results.servers[1:], 1):
         pair = {"baseline": server.follows or results.labels[0], "candidate": server.label}
@@ -84,7 +85,7 @@ def _findings(results: Results) -> list[str]:
                 continue
             shown = found[::-1] if verdict == worse else found[:1]
             where = "; ".join(
-                f"{row['ratio']:.3f} at {comparison.named(row, keys)}"
+                f"{row['ratio'] - 1:+.1%} with {comparison.cell_name(results, row)}"
                 for row in shown.to_dict("records")
             )
             change = f"is {verdict}" if timed else f"runs {verdict} instructions"
