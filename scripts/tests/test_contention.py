@@ -258,7 +258,7 @@ def test_small_server_and_standby(server_name):
             db.execute("CREATE TABLE cached AS SELECT generate_series(1, 5000) n")
             assert contend(db, op="evict", samples=5)["misses"] == 1
             (scan,) = one(db, "EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) TABLE cached")
-            assert (scan["Plan"]["Shared Hit Blocks"], scan["Plan"]["Actual Rows"]) == (0, 5000)
+            assert (scan["Plan"]["Shared Read Blocks"], scan["Plan"]["Actual Rows"]) == (23, 5000)
             assert leftovers(db) == (0, 0, 0)
 
         server.stop()

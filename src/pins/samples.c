@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "executor/instrument.h"
 
 #include "pins/samples.h"
@@ -16,6 +18,9 @@
 
 /* Ops in the run's own order, after which the hot pages are in the caches. */
 #define MAX_SETTLING_OPS 32768
+
+/* Pages whose descriptors and mapping entries take some 24MB of a cache. */
+#define MAX_REWARMED_PAGES 131072
 
 /* With few misses, so many ops for each buffer settle the usage counts. */
 #define MAX_SWEEP_OPS_PER_BUFFER 8
@@ -42,6 +47,26 @@ play_untimed(Run *run, PageOrder order)
 	run->options.layer->play(run);
 }
 
+/*
+ * A process's first lap takes its page faults, so it must be whole.  A later
+ * one over the same kept pages has only to refill the CPU's caches.
+ */
+static int
+pages_to_warm(const Run *run)
+{
+	static RunOptions last;
+	const RunOptions *now = &run->options;
+	bool again = last.source.keep && now->source.keep &&
+				 last.layer == now->layer &&
+				 last.source.relid == now->source.relid &&
+				 last.source.pool == now->source.pool &&
+				 last.source.seed == now->source.seed &&
+				 last.schedule.pages >= now->schedule.pages;
+
+	last = *now;
+	return Min(now->schedule.pages, again ? MAX_REWARMED_PAGES : INT_MAX);
+}
+
 static void
 warm_up(Run *run)
 {
@@ -61,7 +86,7 @@ warm_up(Run *run)
 	}
 
 	/* A lap reaches every page, which as many random draws would not. */
-	for (int done = 0; done < options->pages; done += nsteps)
+	for (int left = pages_to_warm(run); left > 0; left -= nsteps)
 		play_untimed(run, ORDER_SEQUENTIAL);
 
 	if (options->page_order != ORDER_SEQUENTIAL)

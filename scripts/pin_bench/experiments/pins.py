@@ -105,8 +105,10 @@ def sample_rows(session: Session, arguments: Mapping[str, Any]) -> list[dict[str
     return session.call("pin_bench_samples", unusual | kept)
 
 
-def take_turn(session: Session, arguments: Mapping[str, Any], ops: int = OPS) -> Turn:
-    rows = sample_rows(session, {**arguments, "ops": ops, "samples": SAMPLES * session.effort})
+def take_turn(
+    session: Session, arguments: Mapping[str, Any], ops: int = OPS, samples: int = SAMPLES
+) -> Turn:
+    rows = sample_rows(session, {**arguments, "ops": ops, "samples": samples * session.effort})
     facts = {"pages": rows[0]["pages"], "hit_ratio": rows[0].get("hit_ratio", 1)}
     return Turn([row["ns_per_op"] for row in rows], sum(row["ops"] for row in rows), facts)
 

@@ -18,6 +18,7 @@ from pin_bench.experiments.pins import (
     PAGE_ORDERS,
     POOLS,
     RESERVED_BUFFERS,
+    SAMPLES,
     buffers_that_fit,
     fill_pool,
     own_pool,
@@ -146,7 +147,6 @@ class Pool(Experiment[PoolCell]):
             # All rise together, so that a fresh pool holds no more than the working set.
             block=lambda cell: cell.pool == "small",
             backend=lambda cell: (cell.layer, cell.pins),
-            turns=4,
             warm_up=warm_up,
         )
 
@@ -186,7 +186,9 @@ class Pool(Experiment[PoolCell]):
 
     def measure(self, session: Session, cell: PoolCell, seed: int) -> Turn:
         if cell not in self._from_table:
-            return take_turn(session, cell._asdict())
+            # A large working set takes long to warm, so make more use of it.
+            samples = min(4 * SAMPLES, SAMPLES + cell.pages // OPS // 4)
+            return take_turn(session, cell._asdict(), samples=samples)
         # A miss takes many times as long as a hit, and samples must stay short.
         from_table = {"pool": "fresh", "relation": self._tables[session.server]}
         return take_turn(session, cell._asdict() | from_table, ops=OPS // 2)
