@@ -323,21 +323,16 @@ def test_built_in_tables_do_not_hide_the_users(newest, tmp_path):
     assert results.table.set_index("variant")["rows"].to_dict() == {"primary-key": 1, "query": 7}
 
 
-@pytest.mark.parametrize(
-    ("create", "throwaway"), [("MATERIALIZED VIEW made", False), ("TABLE public.made", True)]
-)
-def test_what_a_set_up_makes_is_analysed(newest, tmp_path, create, throwaway):
+@pytest.mark.parametrize("create", ["MATERIALIZED VIEW made", "TABLE public.made"])
+def test_what_a_set_up_makes_is_analysed(newest, tmp_path, create):
     (tmp_path / "setup.sql").write_text(f"CREATE {create} AS SELECT 1 AS id")
     (tmp_path / "q.sql").write_text("TABLE made")
     files = ["--query", tmp_path / "q.sql", "--setup", tmp_path / "setup.sql"]
     experiment, cells = planned("queries", *files)
     with running([address(newest)]) as (server,), server.connect() as db:
-        server.throwaway = throwaway
         experiment.prepare([server], cells, 60)
         assert one(db, "SELECT count(*) FROM pg_stats WHERE tablename = 'made'") == 1
-        if throwaway:
-            ((schema,),) = run_schemas(newest)
-            db.execute(f"DROP TABLE made; DROP SCHEMA {schema}")
+        db.execute("DROP TABLE IF EXISTS public.made")
 
 
 def test_broken_set_up_is_named_by_line(newest, precious, tmp_path):

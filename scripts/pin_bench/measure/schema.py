@@ -77,11 +77,8 @@ class Schema:
         """It sees this schema alone, so can harm no table elsewhere."""
         return self.enter(self.server.connect(), {**(settings or {}), "search_path": self.name})
 
-    def vacuum(self, whole_database: bool = False) -> None:
+    def vacuum(self) -> None:
         """Give every table its statistics and hint bits, so that no sample pays for them."""
         with self.server.connect() as connection:
-            if whole_database:
-                connection.execute("VACUUM (FREEZE, ANALYZE)")
-                return
             for (table,) in connection.execute(WHOLE_TABLES, [self.name]).fetchall():
                 connection.execute(f"VACUUM (FREEZE, ANALYZE) {table}")

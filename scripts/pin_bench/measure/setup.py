@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 
 # Refused inside a transaction, and of no other effect here.
 END_CHECK = "DISCARD ALL"
+ALL_TABLES = "SELECT array_agg(oid)::text FROM pg_class WHERE relkind IN ('r', 'p', 'm')"
+NEW_TABLES = """
+    SELECT oid::regclass::text FROM pg_class
+    WHERE relkind IN ('r', 'p', 'm') AND NOT relispartition AND relpersistence <> 't'
+        AND oid <> ALL (%s::oid[])
+"""
 CHUNK_BYTES = 2**24
 LINES_QUOTED = 12
 # The last two are an included file, and a packed one.
@@ -61,6 +67,8 @@ def _run(schema: Schema, script: dumps.Loadable) -> None:
     arguments = ["--no-psqlrc", "--no-password", "--quiet", "--output=/dev/null"]
     arguments += ["--set=ON_ERROR_STOP=1", "--command=SELECT setseed(0)"]
     arguments += [f"--file={script.file}", f"--command={END_CHECK}"]
+    with server.explained(f"running {source}"), server.connect() as connection:
+        ((before,),) = connection.execute(ALL_TABLES)
     try:
         run_client(schema, "psql", arguments, f"running {source}")
     except ProgramFailed as error:
@@ -71,9 +79,10 @@ def _run(schema: Schema, script: dumps.Loadable) -> None:
         raise BenchError(
             f"the set-up failed on server {server.label}:\n{_last_error(error.words, script)}"
         ) from error
-    with server.explained(f"vacuuming after {source}"):
-        # A dump, for one, names the schemas of its tables.
-        schema.vacuum(whole_database=server.throwaway)
+    with server.explained(f"vacuuming after {source}"), server.connect() as connection:
+        # Not only those in the schema: a dump, for one, names the schemas of its tables.
+        for (table,) in connection.execute(NEW_TABLES, [before]).fetchall():
+            connection.execute(f"VACUUM (FREEZE, ANALYZE) {table}")
 
 
 @dataclass(kw_only=True)
