@@ -57,11 +57,11 @@ class History:
         self.git("commit", "--quiet", "--no-gpg-sign", "--all", "--message", subject)
         return self.git("rev-parse", "HEAD")
 
-    def harmless(self, number: int) -> str:
-        """It moves the code after it, as any real commit does."""
-        function = f"int unused_{number}(void); int unused_{number}(void) {{ return {number}; }}\n"
-        place = "/*\n * ReadBuffer -- "
-        return self.commit(f"Add unused function {number}", place, function + place)
+    def harmless(self, number: int, moving: bool = False) -> str:
+        """A comment; or an unused function, which moves the code after it and so can cost time."""
+        function = f"int unused_{number}(void); int unused_{number}(void) {{ return {number}; }}"
+        text, place = function if moving else f"/* {number} */", "/*\n * ReadBuffer -- "
+        return self.commit(f"Make harmless edit {number}", place, f"{text}\n{place}")
 
     def delay(self, multiplications: int) -> str:
         """Each multiplication waits for the one before, and the lookup for the last. x86 only."""
@@ -91,7 +91,7 @@ def calibrated_delay(history: History) -> int:
     return min(losses, key=lambda tried: abs(losses[tried] - SLOWDOWN))
 
 
-def _bisect(loops: int) -> None:
+def _bisect(loops: int, moving: bool = False) -> None:
     with new_history() as history:
         multiplications, right = calibrated_delay(history), 0
         seconds, ratios = [], []
@@ -107,7 +107,7 @@ def _bisect(loops: int) -> None:
                 elif number == BROKEN + 1:
                     history.commit("Mend the build", "#error broken\n", "")
                 else:
-                    history.harmless(salt + number)
+                    history.harmless(salt + number, moving)
 
             out, span = history.tree.parent / f"run-{run}", f"{history.tree}@{history.base}..HEAD"
             with busy_loops(loops):
@@ -118,7 +118,8 @@ def _bisect(loops: int) -> None:
             ratios.append(record.steps[0].whole.ratio)
             say(f"{(out / 'bisect.txt').read_text()}\nIt took {cost.seconds:.0f} s.")
         print(
-            f"Beside {loops} busy loops, `bisect` named the right one of {COMMITS} commits in "
+            f"Beside {loops} busy loops, among {COMMITS} commits that "
+            f"{'move code' if moving else 'edit comments'}, `bisect` named the right one in "
             f"{right} runs of {RUNS}. It slowed a pin by {median(ratios) - 1:.1%}. A search took "
             f"{median(seconds):.0f} s with its builds, and at most {max(seconds):.0f} s."
         )
@@ -130,6 +131,10 @@ def bisect() -> None:
 
 def bisect_busy() -> None:
     _bisect(BUSY_LOOPS)
+
+
+def bisect_moved_code() -> None:
+    _bisect(0, moving=True)
 
 
 def series() -> None:
@@ -163,4 +168,4 @@ def instructions() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(bisect, bisect_busy, series, instructions)
+    run_parts(bisect, bisect_busy, bisect_moved_code, series, instructions)
