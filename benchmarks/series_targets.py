@@ -1,6 +1,8 @@
 """Our patch series against stock. PIN_BENCH_SOURCE names the tree; the default is debian:18."""
 
+import json
 import os
+import tempfile
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -9,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from harness import compare, one, run_parts, shown
+from harness import compare, one, run_driver, run_parts, shown
 from pin_bench.api import ServerSpec, Sizing
 from pin_bench.experiments.contention.experiment import Contention
 from pin_bench.experiments.pool.experiment import Pool
@@ -17,9 +19,9 @@ from pin_bench.experiments.queries.experiment import Queries
 from pin_bench.experiments.scaling.experiment import Scaling
 from pin_bench.experiments.sweep.experiment import Sweep
 from pin_bench.measure.experiment import Experiment
-from pin_bench.patching import designs, patch
+from pin_bench.patching import designs, materials, patch
 from pin_bench.results import stats
-from pin_bench.results.tables import Results
+from pin_bench.results.tables import Results, select
 from pin_bench.servers.base import Server, Session
 from pin_bench.servers.launcher import running
 
@@ -52,6 +54,31 @@ def loops() -> None:
     rows(Sweep(pins=[1, 100, 1000], patterns=["fifo", "random"]), 15, "{pins:,} held, {pattern}")
     aged = "{pins} held, {pages:,} pages of an aged pool in random order"
     rows(Pool(pages=[120_000], pins=[1, 100]), 15, aged)
+
+
+def steps() -> None:
+    """Price each commit as a user would, and write the gains that the commits' messages quote."""
+    stock = stock_and_ours()[0]
+    with tempfile.TemporaryDirectory() as folder:
+        run_driver("patch", "--source", stock.name, "--out", folder)
+        cells = Sweep(pins=[1, 100, 1000], patterns=["fifo"])
+        results = compare(cells, [stock, folder], Sizing(time_limit=30))
+
+    gains = {}
+    print(f"| times as fast as stock, after | {' | '.join(designs.STEPS)} |")
+    print("|---|" + "--:|" * len(designs.STEPS))
+    for pins, cell in select(results.comparison, {"baseline": results.labels[0]}).groupby("pins"):
+        work = f"ReadBuffer and ReleaseBuffer, {pins} held"
+        gains[work] = dict(zip(designs.STEPS, (1 / cell["ratio"]).round(2), strict=True))
+        print(f"| {work} | {' | '.join(map('{:.2f}'.format, gains[work].values()))} |")
+
+    machine = results.run.machine
+    method = (
+        f"Times as fast as PostgreSQL {results.servers[0].version}, before and after this commit "
+        f"with all those before it, in paired runs on a {machine.cores}-core {machine.cpu}:"
+    )
+    content = json.dumps({"method": method, "times as fast": gains}, indent=2)
+    (materials.folder() / "gains.json").write_text(f"{content}\n")
 
 
 def workers() -> None:
@@ -120,4 +147,4 @@ def bursts() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(loops, workers, queries, large_queries, bursts)
+    run_parts(loops, steps, workers, queries, large_queries, bursts)

@@ -32,12 +32,18 @@ def test_loose_spellings():
     assert args.settings == [Setting(2, "work_mem", "4 MB"), Setting(None, "a.b", "c=d")]
 
 
+def test_a_list_that_is_given_again_keeps_its_first_part():
+    pool, _ = parsed("pool", "--pages=64", "--pages=1MB,64", "--layers=read", "--layers=lock")
+    assert (pool.pages, pool.layers) == ([64, 128], ["read", "lock"])
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ("--pins 1,000", "thousands separator"),
         ("--pins 0", "from 1 to 1000000"),
         ("--pins ,", "empty"),
+        ("queries --setup a.sql --setup b.sql", "takes one file"),
         ("--layers raed", "read, resowner"),
         ("--set work_mem", "name=value"),
         ("--time-limit nan", "not a number"),

@@ -37,13 +37,25 @@ def argument_type(read: Callable[[str], T]) -> Callable[[str], T]:
     return checked
 
 
+class Collect(argparse.Action):
+    """An option that is given again adds to a list and overrides a number, but drops no file."""
+
+    def __call__(
+        self, parser: Any, namespace: Any, value: Any, option_string: str | None = None
+    ) -> None:
+        before = getattr(namespace, self.dest)
+        if isinstance(before, Path):
+            raise argparse.ArgumentError(self, "takes one file, and was given twice")
+        setattr(namespace, self.dest, before + value if isinstance(before, list) else value)
+
+
 def add_options(parser: argparse.ArgumentParser, kind: type[Options], title: str) -> None:
     group = parser.add_argument_group(title)
     for name, option in kind.options().items():
         how: dict[str, Any] = {"action": "store_true"}
         if option.kind is not None:
             how = {"type": argument_type(option.kind), "metavar": option.kind.placeholder}
-            how["action"] = "append" if option.repeated else "store"
+            how["action"] = "append" if option.repeated else Collect
         help_text = option.help.replace("%", "%%")
         group.add_argument(flag_of(name), *option.aliases, default=None, help=help_text, **how)
 

@@ -17,16 +17,11 @@ def rate(tps: float) -> str:
     return f"{tps:,.0f}" if tps >= 100 else text.figure(tps)
 
 
-def _margin(fraction: float) -> str:
-    return f"+-{fraction:.0%}" if fraction <= 1 else text.TOO_FEW
-
-
 def rates_table(table: pd.DataFrame, axis: str, heading: str) -> str:
     """A column for each variant, under a heading that says how far to trust the figures."""
     rates = table.pivot(index=axis, columns="variant", values="tps")
     rows = [[count, *map(rate, values)] for count, *values in rates.itertuples()]
     margins = (np.sqrt(table["tps_high"] / table["tps_low"]) - 1).dropna()
-    if len(margins):
-        median, worst = map(_margin, (margins.median(), margins.max()))
-        heading += f" (95% intervals: median {median}, worst {worst})"
+    if len(margins) and margins.max() <= 1:
+        heading += f" (95% intervals: median +-{margins.median():.0%}, worst +-{margins.max():.0%})"
     return f"{text.wrap(heading)}\n{text.table([axis, *rates.columns], rows)}"

@@ -1,21 +1,18 @@
 """A throwaway cluster, on a private socket."""
 
-import os
 import shutil
 import signal
 import subprocess
-import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-
-import psycopg
 
 from pin_bench.errors import BenchError, ServerUnusable, last_lines
 from pin_bench.servers.base import Connection, Server
 from pin_bench.servers.faults import blaming
 from pin_bench.servers.installation import Installation
+from pin_bench.servers.libpq import connect_exactly
 from pin_bench.servers.programs import clean_environment, die_with_parent, run_program
 from pin_bench.servers.scratch import make_server_dir, server_account
 from pin_bench.signals import uninterrupted
@@ -47,19 +44,6 @@ RESERVED = {
 BOOLEANS = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(
     ("off", "false", "no", "0"), False
 )
-
-_environment_lock = threading.Lock()
-
-
-@contextmanager
-def _without_libpq_environment() -> Iterator[None]:
-    """PGHOSTADDR, PGSERVICE or PGOPTIONS would redirect or alter a connection."""
-    with _environment_lock:
-        hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PG")}
-        try:
-            yield
-        finally:
-            os.environ.update(hidden)
 
 
 class Cluster(Server):
@@ -180,14 +164,8 @@ class Cluster(Server):
         return self._postmaster.returncode
 
     def connect(self) -> Connection:
-        with _without_libpq_environment():
-            return psycopg.connect(
-                host=str(self.folder),
-                user="postgres",
-                dbname=self.database,
-                client_encoding="UTF8",
-                autocommit=True,
-            )
+        address = {"host": str(self.folder), "user": "postgres", "dbname": self.database}
+        return connect_exactly(address | {"client_encoding": "UTF8"})
 
     def client(self, program: str) -> tuple[Path, dict[str, str]]:
         address = {"PGHOST": str(self.folder), "PGUSER": "postgres", "PGDATABASE": self.database}
