@@ -69,6 +69,27 @@ def test_a_memory_limit(system, files):
     assert machine.available_memory() == 2**20
 
 
+MEMINFO = "MemAvailable: {} kB\nHugePages_Free: {}\nHugePages_Rsvd: 0\nHugepagesize: 2048 kB"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"proc/meminfo": MEMINFO.format(3072, 0)},
+        {"proc/meminfo": MEMINFO.format(1024, 1)},
+        V2
+        | {f"{GROUPS}/job/memory.max": str(6 * 2**20)}
+        | {f"{GROUPS}/job/memory.stat": f"anon {2**21}\nfile {2**22}\nshmem {2**20}"},
+        V1
+        | {f"{GROUPS}/memory/job/memory.limit_in_bytes": str(6 * 2**20)}
+        | {f"{GROUPS}/memory/job/memory.stat": f"total_rss {2**21}\ntotal_shmem {2**20}"},
+    ],
+)
+def test_memory_that_others_use_is_not_free(system, files):
+    system(files)
+    assert machine.free_memory() == 3 * 2**20 < machine.available_memory()
+
+
 def test_caches_of_data(system):
     caches = [("1", "Data", "32K"), ("1", "Instruction", "64K"), ("2", "Unified", "1024K")]
     for n, texts in enumerate(caches):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pin_bench.errors import BenchError
 from pin_bench.measure.experiment import Turn
-from pin_bench.servers.machine import available_memory
+from pin_bench.servers.machine import free_memory
 from pin_bench.values import PAGE_BYTES, size_of
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def room_on(server: Server) -> int:
 
 
 def buffers_that_fit(clusters: int) -> int:
-    return int(MEMORY_SHARE * available_memory()) // PAGE_BYTES // clusters
+    return int(MEMORY_SHARE * free_memory()) // PAGE_BYTES // clusters
 
 
 def require_memory(buffers: int, clusters: int) -> None:
@@ -90,7 +90,7 @@ def require_memory(buffers: int, clusters: int) -> None:
         fitting = max(1, usable_buffers(most) * PAGE_BYTES // 2**20)
         raise BenchError(
             f"the run needs {clusters} pool(s) of {size_of(buffers)} at once, and this machine has "
-            f"{size_of(available_memory() // PAGE_BYTES)} free; --pages {fitting}MB would fit"
+            f"{size_of(free_memory() // PAGE_BYTES)} free; --pages {fitting}MB would fit"
         )
 
 

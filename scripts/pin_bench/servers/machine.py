@@ -56,14 +56,36 @@ def cpu_count() -> int:
     return max(1, min(limits))
 
 
+def _memory_limits() -> dict[Path, int]:
+    """In bytes, by cgroup."""
+    return {
+        group: int(limit)
+        for group in _control_groups("memory")
+        if (
+            limit := _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
+        ).isdigit()
+    }
+
+
 def available_memory() -> int:
     """The machine's memory in bytes, or a container's limit if that is less."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for group in _control_groups("memory"):
-        limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
-        if limit.isdigit():
-            limits.append(int(limit))
-    return min(limits)
+    return min(
+        [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_memory_limits().values()]
+    )
+
+
+def free_memory() -> int:
+    """What other processes leave of that, as far as Linux tells. Cached files count as free."""
+    meminfo = _read("proc/meminfo")
+    free = [1024 * int(kb) for kb in re.findall(r"^MemAvailable:\s*(\d+)", meminfo, re.M)]
+    # Huge pages are set aside for such as a buffer pool, and are not counted as available.
+    if huge := re.search(r"^HugePages_Free:\s*(\d+).*^Hugepagesize:\s*(\d+)", meminfo, re.M | re.S):
+        free = [size + 1024 * int(huge[1]) * int(huge[2]) for size in free]
+    for group, limit in _memory_limits().items():
+        stat = dict(re.findall(r"^(\w+) (\d+)$", _read(group / "memory.stat"), re.M))
+        names = ("anon", "shmem") if "anon" in stat else ("total_rss", "total_shmem")
+        free.append(max(0, limit - sum(int(stat.get(name, 0)) for name in names)))
+    return min([available_memory(), *free])
 
 
 def cache_sizes() -> dict[str, int]:
