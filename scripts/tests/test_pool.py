@@ -1,17 +1,21 @@
 """The experiment `pool`, and aged cells in the others."""
 
+import msgspec
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import simulated
 from in_process import measure, plan_for
 from pin_bench import api
 from pin_bench.errors import BenchError
 from pin_bench.experiments import pins
 from pin_bench.experiments.contention.experiment import Contention
 from pin_bench.experiments.pool import view
-from pin_bench.experiments.pool.experiment import Pool
+from pin_bench.experiments.pool.experiment import Pool, PoolCell
+from pin_bench.measure.runner import columns_of
+from pin_bench.results.tables import Results
 from pin_bench.values import page_count, size_of
 
 GIGABYTE = 2**30
@@ -19,7 +23,7 @@ GIGABYTE = 2**30
 
 @pytest.fixture
 def memory(monkeypatch):
-    return lambda size: monkeypatch.setattr(pins, "available_memory", lambda: size * GIGABYTE)
+    return lambda size: monkeypatch.setattr(pins, "free_memory", lambda: size * GIGABYTE)
 
 
 @pytest.mark.parametrize(("free", "pool"), [(20, 262_144), (3, 131_072), (1, 32_768)])
@@ -60,7 +64,9 @@ def test_a_default_comparison_has_an_aged_pool_too(memory):
 def test_command_and_report(cli, tmp_path):
     options = ["--pages", "64, 96 MB", "--pools", "fresh,aged,small", "--page-orders", "random"]
     done = cli("pool", "--server", 18, *options, "--rounds", 2, "--out", "out")
-    assert "In an aged pool, in random order" in done.stdout and "% hits" in done.stdout
+    assert "In an aged pool, in random order" in done.stdout and "% hits" in " ".join(
+        done.stdout.split()
+    )
     assert max(map(len, done.stdout.splitlines())) <= 72
 
     table = pd.read_csv(tmp_path / "out/results.csv")
@@ -76,6 +82,23 @@ def test_command_and_report(cli, tmp_path):
     )
     results.servers[0].pins_lock_mapping = False
     assert set(view.breakdown(results)["part"]) == {"descriptor", "private"}
+
+
+def test_the_cost_of_misses_is_told_along_one_curve():
+    truth = {
+        PoolCell(4096, "random", "small", 1, "lock"): (1, 50),
+        PoolCell(8200, "random", "small", 1, "lock"): (0.997, 60),
+        PoolCell(16384, "random", "small", 1, "lock"): (0.5, 900),
+        PoolCell(16384, "sequential", "small", 1, "lock"): (0, 1500),
+        PoolCell(4096, "zipf", "small", 1, "lock"): (1, 40),
+    }
+    run = msgspec.structs.replace(simulated.run(truth, "a"), columns=columns_of(Pool()))
+    rows = [("a", 1, 1, *cell, *figures) for cell, figures in truth.items()]
+    page = view.page(Results(run, pd.DataFrame(rows, columns=run.columns.of_samples)))
+    assert page.findings[0].replace(" (too few rounds)", "") == (
+        "In a small pool, in random order, lock costs 50.0 ns over 4,096 pages at 100% hits, then "
+        "60.0 ns over 8,200 pages at 99.7% hits, then 900 ns over 16,384 pages at 50% hits."
+    )
 
 
 def test_a_users_pool_keeps_its_protection(newest, tmp_path):

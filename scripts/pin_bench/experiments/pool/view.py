@@ -17,6 +17,8 @@ PART_LABELS = {
     "descriptor": "buffer descriptor",
     "private": "private bookkeeping and the rest, by subtraction",
 }
+# The findings speak of the first of these that was measured.
+REALISM = {"pool": ("small", "aged", "fresh"), "page_order": ("random", "zipf", "sequential")}
 # Of a page, a pin reads the descriptor, the mapping's entry and a bucket that points to that.
 BYTES_TOUCHED = 64 + 40 + 8
 
@@ -123,18 +125,25 @@ def _cost(row: pd.Series) -> str:
     return text.with_interval(row["ns_per_op"], row["ns_low"], row["ns_high"], "ns")
 
 
+def _most_realistic(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    best = next(name for name in REALISM[column] if name in set(rows[column]))
+    return select(rows, {column: best})
+
+
+def _opening(curve: pd.DataFrame) -> str:
+    pool, order, layer = curve.iloc[0][["pool", "page_order", "layer"]]
+    what = "a pin and its release cost" if layer == "read" else f"{layer} costs"
+    return f"In {case_words(pool, order)}, {what}"
+
+
 def _size_findings(results: Results, hits: pd.DataFrame) -> list[str]:
     """The most realistic curve that was measured, and how its end compares with the others'."""
-    pool = "aged" if "aged" in set(hits["pool"]) else "fresh"
-    curves = select(hits, {"pool": pool})
-    order = next(o for o in ("random", "zipf", "sequential") if o in set(curves["page_order"]))
-    curve = select(curves, {"page_order": order})
+    curve = _most_realistic(_most_realistic(hits, "pool"), "page_order")
     least, most = curve.iloc[0], curve.iloc[-1]
     cell = most[results.keys].to_dict()
 
-    what = "a pin and its release cost" if most["layer"] == "read" else f"{most['layer']} costs"
     size = f"{most['pages']:,} pages ({size_of(most['pages'])})"
-    findings = [f"In {case_words(pool, order)}, {what} {_cost(most)} over {size}."]
+    findings = [f"{_opening(curve)} {_cost(most)} over {size}."]
     others = {
         f"over {least['pages']:,} pages": {"pages": least["pages"]},
         "in a fresh pool": {"pool": "fresh"},
@@ -152,11 +161,20 @@ def _size_findings(results: Results, hits: pd.DataFrame) -> list[str]:
     return findings
 
 
+def _percent(hit_ratio: float) -> str:
+    """A few misses cost more than many hits, so they are never rounded away."""
+    return f"{min(hit_ratio, 0.999):.1%}" if 0.99 < hit_ratio < 1 else f"{hit_ratio:.0%}"
+
+
 def _miss_finding(misses: pd.DataFrame) -> str:
-    ranked = misses.sort_values("hit_ratio", ascending=False)
-    shown = ranked.iloc[sorted({0, min(1, len(ranked) - 1), len(ranked) - 1})]
-    costs = [f"{_cost(row)} at {row['hit_ratio']:.0%} hits" for _, row in shown.iterrows()]
-    return f"As the working set outgrows the pool, a pin costs {', then '.join(costs)}."
+    """Along one curve: the same hit ratio costs otherwise in another page order."""
+    curve = _most_realistic(misses, "page_order")
+    shown = curve.iloc[sorted({0, min(1, len(curve) - 1), len(curve) - 1})]
+    costs = [
+        f"{_cost(row)} over {row['pages']:,} pages at {_percent(row['hit_ratio'])} hits"
+        for _, row in shown.iterrows()
+    ]
+    return f"{_opening(curve)} {', then '.join(costs)}."
 
 
 def _add_breakdown(results: Results, page: Page) -> None:
@@ -211,6 +229,7 @@ def page(results: Results) -> Page:
         result.findings += _size_findings(results, hits)
         result.figures["working-set"] = _size_plot(results, hits)
     if len(misses):
+        misses = _most_realistic(misses, "pool")
         result.findings.append(_miss_finding(misses))
         result.figures["hit-ratio"] = _hit_ratio_plot(results, misses)
     _add_breakdown(results, result)
