@@ -45,6 +45,17 @@ def test_too_large_a_pool_is_refused_with_a_size_that_fits(memory):
     assert cell.pages > 3.9 * GIGABYTE / 8192
 
 
+def test_one_servers_pool_size_is_not_given_to_the_other(memory):
+    memory(20)
+    comparison = "compare", 18, 18, "--experiment=pool"
+    for size, least in {"8GB": 262_144, "1GB": 131_072}.items():
+        plan = plan_for(*comparison, f"--set=2:shared_buffers={size}")
+        assert plan.settings(plan.cells[0])["shared_buffers"] == "262144"
+        assert plan.cells[-1].pages == least - pins.RESERVED_BUFFERS
+    with pytest.raises(BenchError, match="20GB free"):
+        plan_for(*comparison, "--set=1:shared_buffers=1GB", "--set=2:shared_buffers=30GB")
+
+
 @given(st.integers(1, pins.MAX_PAGES // 2))
 def test_a_size_reads_back_as_nearly_its_pages(pages):
     assert page_count(pins.MAX_PAGES)(size_of(pages)) == pytest.approx(pages, rel=0.05)

@@ -93,19 +93,17 @@ class Pool(Experiment[PoolCell]):
             return ["aged"]
         return [*POOLS] if self.pages or "shared_buffers" in purpose.settings else [*STATES]
 
-    def _buffers(self, purpose: Purpose, clusters: int) -> int:
-        """The size of the pool, unless the server is the user's."""
-        if sizes := purpose.settings.get("shared_buffers"):
-            buffers = min(map(page_count(2**30), sizes))
-        elif self.pages:
-            buffers = max(MIN_POOL, max(self.pages) + RESERVED_BUFFERS)
-        else:
-            buffers = DEFAULT_POOL
-            while buffers > max(MIN_POOL, buffers_that_fit(clusters)):
-                buffers //= 2
+    def _buffers(self, purpose: Purpose, states: int) -> tuple[int, int]:
+        """The size that a pool gets unless --set gives one, and the smallest on any server."""
+        clusters = purpose.servers * states
+        usual = max(MIN_POOL, max(self.pages) + RESERVED_BUFFERS) if self.pages else DEFAULT_POOL
+        while not self.pages and usual > max(MIN_POOL, buffers_that_fit(clusters)):
+            usual //= 2
+        sizes = list(map(page_count(2**30), purpose.settings.get("shared_buffers", ())))
+        sizes += [usual] * (purpose.servers - len(sizes))
         if purpose.throwaway:
-            require_memory(buffers, clusters)
-        return buffers
+            require_memory(sum(sizes) // len(sizes), clusters)
+        return usual, min(sizes)
 
     def _sizes(self, state: str, buffers: int, purpose: Purpose) -> list[int]:
         if self.pages:
@@ -121,11 +119,11 @@ class Pool(Experiment[PoolCell]):
         whole = not (purpose.comparing or purpose.profiling)
         states = self._states(purpose)
         large = [state for state in states if state != "small"]
-        buffers = self._buffers(purpose, purpose.servers * len(large)) if large else SMALL_POOL
+        buffers, least = self._buffers(purpose, len(large)) if large else (SMALL_POOL, SMALL_POOL)
 
         cells: list[PoolCell] = []
         for state in states:
-            sizes = self._sizes(state, buffers, purpose)
+            sizes = self._sizes(state, least, purpose)
             orders = self.page_orders or (
                 [*PAGE_ORDERS] if whole and state != "small" else ["random"]
             )
