@@ -192,6 +192,8 @@ def test_disturbed_turns_make_no_verdict(disturbed_rounds, verdict):
     times = clean.samples["ns_per_op"].mask(disturbed, lambda ns: ns / 3)
     results = Results(clean.run, clean.samples.assign(ns_per_op=times, disturbed=disturbed))
     assert list(results.comparison["verdict"]) == [verdict]
+    stated = text.with_interval(*results.contrast({"server": "b"}, {"server": "a"}), "times")
+    assert stated.startswith("an unknown number" if verdict == "unresolved" else ("0.99", "1.00"))
 
 
 def test_differences_leave_out_warnings_and_paths():

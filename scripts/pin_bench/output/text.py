@@ -68,6 +68,8 @@ def is_telling(low: float, high: float) -> bool:
 
 
 def with_interval(value: float, low: float, high: float, unit: str) -> str:
+    if math.isnan(value):
+        return f"an unknown number of {unit} (too few undisturbed rounds)"
     interval = f"{figure(low)} to {figure(high)}" if is_telling(low, high) else TOO_FEW
     return f"{figure(value)} {unit} ({interval})"
 

@@ -161,6 +161,8 @@ class Results:
     def contrast(self, cell: Mapping[Any, object], base: Mapping[Any, object]) -> Estimate | None:
         """One cell's time over another's, paired by round. They must share a block."""
         pairs = _differences(select(self.rounds, cell), select(self.rounds, base), ["round"])
+        if len(pairs) and pairs["disturbed"].all():
+            return Estimate(math.nan, math.nan, math.nan)
         return self._over_rounds(pairs).exp() if len(pairs) else None
 
     def _in_order(self, table: pd.DataFrame, server_column: str) -> pd.DataFrame:
