@@ -3,6 +3,7 @@
 import math
 import shlex
 import shutil
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,9 @@ from pin_bench.errors import BenchError
 from pin_bench.experiments.contention.experiment import Contention
 from pin_bench.experiments.queries.experiment import Queries
 from pin_bench.experiments.sweep.experiment import Sweep
+from pin_bench.measure import callgrind, scheduler
 from pin_bench.measure.command import server_names
+from pin_bench.measure.experiment import Turn
 from pin_bench.measure.runner import plan_for, with_contrib
 from pin_bench.output import context
 from pin_bench.results import gate, stats
@@ -148,6 +151,21 @@ def test_what_cannot_be_counted_or_compared_is_refused():
         api.compare(Sweep(), ["18", "host=/nonexistent"], judging=COUNTING)
     with pytest.raises(BenchError, match="two servers or more"):
         api.compare(Sweep(), ["18"])
+
+
+def test_each_cell_is_counted_on_servers_just_started(monkeypatch, tmp_path):
+    """On 19's refcount array, a cell that ran after another was counted a fifth lower."""
+    events = []
+
+    def count(experiment, cluster, cell, seed):
+        events.append("count")
+        return Turn([], 1), Counter(pin=cell.pins)
+
+    monkeypatch.setattr(callgrind, "count", count)
+    monkeypatch.setattr(callgrind, "require", lambda *_: None)
+    monkeypatch.setattr(scheduler, "restart", lambda _: events.append("restart"))
+    api.compare(Sweep(pins=[1, 12], patterns=["fifo"]), ["18", "18"], None, COUNTING, tmp_path)
+    assert events == ["restart", "count", "count"] * 4
 
 
 @pytest.mark.slow

@@ -106,21 +106,21 @@ class CountingScheduler(Scheduler):
         return number >= MIN_ROUNDS
 
     def _restart(self, cells: Sequence[Cell]) -> int:
-        for cell in cells:
-            for cluster in self.servers[cell]:
-                assert isinstance(cluster, Cluster)
-                cluster.wrapper = wrapper(self.experiment, cluster)
-        return super()._restart(cells)
+        return self._round_seed()  # each cell has a restart of its own
 
     def _round_seed(self) -> int:
         return self.recorder.run.seed
 
     def _blocks(self, cells: Sequence[Cell]) -> list[list[Cell]]:
-        """In one order, since a cell finds the buffers as the one before left them."""
         return [[cell] for cell in cells]
 
     def _measure_block(self, cells: list[Cell], number: int, seed: int) -> None:
+        """On servers just started, or a count would depend on what the cells before it left."""
         (cell,) = cells
+        for cluster in self.servers[cell]:
+            assert isinstance(cluster, Cluster)
+            cluster.wrapper = wrapper(self.experiment, cluster)
+        super()._restart(cells)
 
         def row(cluster: Server) -> tuple[Any, ...]:
             assert isinstance(cluster, Cluster)
