@@ -21,8 +21,7 @@ from pin_bench.servers.scratch import scratch_dir
 from pin_bench.servers.target import released
 from support import wait_until
 
-ONE_CURVE = ("--patterns", "fifo", "--shapes", "window", "--layers", "read")
-QUICK = ("--pins", "1,12", *ONE_CURVE)
+QUICK = ("--pins", "1,12", "--patterns", "fifo", "--shapes", "window", "--layers", "read")
 
 
 def processes_under(folder):
@@ -203,9 +202,7 @@ def test_an_existing_server_is_not_restarted_and_big_cells_are_skipped(cli, tmp_
 
 
 def test_cells_too_large_for_a_relation_are_skipped(cli):
-    done = cli(
-        "--server", 18, *ONE_CURVE, "--pins", "1,5000", "--relation", "pg_proc", "--rounds", 1
-    )
+    done = cli("--server", 18, *QUICK, "--pins", "1,5000", "--relation", "pg_proc", "--rounds", 1)
     assert "Skipped 1 cell" in done.stdout and "relation pg_proc" in done.stdout
 
 
@@ -214,9 +211,7 @@ def test_a_database_with_no_encoding(cli, newest):
         db.execute("CREATE DATABASE ascii ENCODING SQL_ASCII TEMPLATE template0")
     with psycopg.connect(connection_string(newest, "ascii")) as db:
         db.execute("CREATE EXTENSION pin_bench")
-    done = cli(
-        "--server", connection_string(newest, "ascii"), *ONE_CURVE, "--pins", 3, "--rounds", 1
-    )
+    done = cli("--server", connection_string(newest, "ascii"), *QUICK, "--pins", 3, "--rounds", 1)
     assert "at 3 pins" in done.stdout
 
 

@@ -32,11 +32,6 @@ def test_loose_spellings():
     assert args.settings == [Setting(2, "work_mem", "4 MB"), Setting(None, "a.b", "c=d")]
 
 
-def test_a_list_that_is_given_again_keeps_its_first_part():
-    pool, _ = parsed("pool", "--pages=64", "--pages=1MB,64", "--layers=read", "--layers=lock")
-    assert (pool.pages, pool.layers) == ([64, 128], ["read", "lock"])
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -37,16 +37,15 @@ def argument_type(read: Callable[[str], T]) -> Callable[[str], T]:
     return checked
 
 
-class Collect(argparse.Action):
-    """An option that is given again adds to a list and overrides a number, but drops no file."""
+class Store(argparse.Action):
+    """An option that is given again overrides the first, unless that would drop a file."""
 
     def __call__(
         self, parser: Any, namespace: Any, value: Any, option_string: str | None = None
     ) -> None:
-        before = getattr(namespace, self.dest)
-        if isinstance(before, Path):
+        if isinstance(getattr(namespace, self.dest), Path):
             raise argparse.ArgumentError(self, "takes one file, and was given twice")
-        setattr(namespace, self.dest, before + value if isinstance(before, list) else value)
+        setattr(namespace, self.dest, value)
 
 
 def add_options(parser: argparse.ArgumentParser, kind: type[Options], title: str) -> None:
@@ -55,7 +54,7 @@ def add_options(parser: argparse.ArgumentParser, kind: type[Options], title: str
         how: dict[str, Any] = {"action": "store_true"}
         if option.kind is not None:
             how = {"type": argument_type(option.kind), "metavar": option.kind.placeholder}
-            how["action"] = "append" if option.repeated else Collect
+            how["action"] = "append" if option.repeated else Store
         help_text = option.help.replace("%", "%%")
         group.add_argument(flag_of(name), *option.aliases, default=None, help=help_text, **how)
 
