@@ -112,6 +112,19 @@ def test_the_series_shows_nothing_of_its_making(series, mbox):
         assert max(map(len, commit.message.splitlines())) <= 72
 
 
+def write(files, folder):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def flags(major):
+    """The installed headers supply those that a build generates."""
+    includes = ["src/include", release(major).path / "src/include", released(major).headers]
+    checks = ["-fsyntax-only", "-Wall", "-Werror", "-D_GNU_SOURCE", "-DUSE_ASSERT_CHECKING"]
+    return [*checks, *(f"-I{path}" for path in includes), "-idirafter", CHECKOUT / "src/shim"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("major", [17, 18])
 def test_each_commit_and_each_design_compiles(tmp_path, major):
@@ -120,22 +133,31 @@ def test_each_commit_and_each_design_compiles(tmp_path, major):
     others = [name for name in designs.names() if name != designs.OURS]
     commits += [patch.commits(tree, name)[0] for name in (others if major == 18 else ["pg19"])]
 
-    # The installed headers supply those that a build generates.
-    includes = ["src/include", tree.path / "src/include", released(major).headers]
-    command = ["cc", "-fsyntax-only", "-Wall", "-Werror", "-Wdeclaration-after-statement"]
-    command += ["-D_GNU_SOURCE", "-DUSE_ASSERT_CHECKING", *(f"-I{path}" for path in includes)]
-    command += ["-idirafter", CHECKOUT / "src/shim"]
+    command = ["cc", *flags(major), "-Wdeclaration-after-statement", "-Wmissing-prototypes"]
 
     def check(number):
         files = commits[number].files
-        for name, text in files.items():
-            (tmp_path / str(number) / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / str(number) / name).write_text(text)
+        write(files, tmp_path / str(number))
         sources = [name for name in files if name.endswith(".c")]
         subprocess.run([*command, *sources], cwd=tmp_path / str(number), check=True)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(check, range(len(commits))))
+
+
+@pytest.mark.parametrize("compiler", ["cc", "c++"])
+def test_each_new_header_stands_alone(tmp_path, series, compiler):
+    """What PostgreSQL's headerscheck and cpluspluscheck ask."""
+    if shutil.which(compiler) is None:
+        pytest.skip(f"needs {compiler}")
+    write(series[-1].files, tmp_path)
+    headers = [name for name in series[-1].files if name.endswith(".h")]
+    assert len(headers) == 4
+    for header in headers:
+        text = f'#include "postgres.h"\n#include "{header}"\n'
+        text = f'extern "C" {{\n{text}}}\n' if compiler == "c++" else text
+        language = "c++" if compiler == "c++" else "c"
+        run(compiler, *flags(18), "-x", language, "-", cwd=tmp_path, text=text.encode())
 
 
 @pytest.mark.parametrize("converted", [[RESOWNER], [BUFMGR, TYPEDEFS]])

@@ -20,6 +20,9 @@
 REFCOUNT_API void InitPrivateRefCounts(MemoryContext context);
 REFCOUNT_API void GrowPrivateRefCounts(void);
 REFCOUNT_API void TrimPrivateRefCounts(void);
+#ifdef USE_ASSERT_CHECKING
+REFCOUNT_API void VisitPrivateRefCountEntries(RefCountVisitor visit);
+#endif
 
 #include "parts/ours/buf_refcount.c" /* NOLINT(bugprone-suspicious-include) */
 

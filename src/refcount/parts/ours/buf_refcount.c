@@ -132,3 +132,19 @@ TrimPrivateRefCounts(void)
 	MemoryContextDelete(PrivateRefCounts.grown);
 	InitPrivateRefCounts(PrivateRefCounts.parent);
 }
+
+#ifdef USE_ASSERT_CHECKING
+/*
+ * Call a function, which must not pin or unpin, on each entry in use.
+ */
+void
+VisitPrivateRefCountEntries(void (*visit) (PrivateRefCountEntry *entry))
+{
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &PrivateRefCounts.held_list)
+	{
+		visit(dlist_container(PrivateRefCountEntry, held_link, iter.cur));
+	}
+}
+#endif

@@ -89,6 +89,10 @@ extern void InitPrivateRefCounts(MemoryContext context);
 extern void GrowPrivateRefCounts(void);
 extern void TrimPrivateRefCounts(void);
 
+#ifdef USE_ASSERT_CHECKING
+extern void VisitPrivateRefCountEntries(void (*visit) (PrivateRefCountEntry *entry));
+#endif
+
 /*
  * Multiply by the golden ratio, in 32.32 fixed point.  Consecutive buffers
  * get buckets that differ but are close, and so share cache lines; and since
@@ -220,22 +224,6 @@ UnlistPrivateRefCountEntry(PrivateRefCountEntry *entry)
 	if (entry->owner != NULL)
 		dlist_delete(&entry->owner_link);
 	entry->owner = NULL;
-}
-#endif
-
-#ifdef USE_ASSERT_CHECKING
-/*
- * Call a function, which must not pin or unpin, on each entry in use.
- */
-static inline void
-VisitPrivateRefCountEntries(void (*visit) (PrivateRefCountEntry *entry))
-{
-	dlist_iter	iter;
-
-	dlist_foreach(iter, &PrivateRefCounts.held_list)
-	{
-		visit(dlist_container(PrivateRefCountEntry, held_link, iter.cur));
-	}
 }
 #endif
 
