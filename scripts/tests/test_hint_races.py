@@ -6,7 +6,7 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psycopg
 import pytest
@@ -45,6 +45,14 @@ def check(db, table, rng):
 
 def read(db, rng):
     check(db, rng.choice(["a", "b"]), rng)
+
+
+def read_past_the_end(db, rng):
+    """A read that fails leaves an invalid buffer with the right tag, and a hint to it."""
+    with suppress(psycopg.errors.DataCorrupted):
+        db.execute("SELECT check_block('a', %s)", [PAGES])
+        raise AssertionError("wrong page for a block that does not exist")
+    time.sleep(0.002)
 
 
 def truncate(db, rng):
@@ -123,32 +131,45 @@ def run_together(jobs, rounds):
         return list(itertools.chain(*pool.map(repeat, range(len(jobs)))))
 
 
+def set_up(primary):
+    with primary.connect() as db:
+        for table, pages in (("a", PAGES), ("b", PAGES), ("emptied", 1)):
+            create(db, table, pages)
+        db.execute("CREATE TABLE accounts (id int PRIMARY KEY, balance int)")
+        db.execute(f"INSERT INTO accounts SELECT generate_series(0, {ACCOUNTS - 1}), 0")
+
+
+def run_on_both(primary, standby, rounds):
+    jobs = [(primary, job) for job in (truncate, drop, update_and_vacuum, read_past_the_end)]
+    jobs += [(standby, replay)]
+    for cluster in (primary, standby):
+        jobs += [(cluster, job) for job in [read] * READERS + [audit]]
+        with cluster.connect() as db:
+            db.execute("SELECT widen_races()")
+    if faults := run_together(jobs, rounds):
+        return faults
+
+    with primary.connect() as source, standby.connect() as db:
+        end = one(source, "SELECT pg_current_wal_flush_lsn()")
+        wait_until(lambda: one(db, "SELECT pg_last_wal_replay_lsn() >= %s", end))
+        audit(db, random.Random(0))
+    standby.stop()
+    primary.stop()
+    return []
+
+
 def stress(changes, rounds):
     """What went wrong, for clients or in the logs."""
     with running([patched.spec("primary", changes)], SETTINGS) as (primary,):
         patched.add_walreceiver(primary.installation, changes)
-        with primary.connect() as db:
-            for table, pages in (("a", PAGES), ("b", PAGES), ("emptied", 1)):
-                create(db, table, pages)
-            db.execute("CREATE TABLE accounts (id int PRIMARY KEY, balance int)")
-            db.execute(f"INSERT INTO accounts SELECT generate_series(0, {ACCOUNTS - 1}), 0")
-
+        set_up(primary)
         with standby_of(primary) as standby:
-            jobs = [(primary, job) for job in (truncate, drop, update_and_vacuum)]
-            jobs += [(standby, replay)]
-            for cluster in (primary, standby):
-                jobs += [(cluster, job) for job in [read] * READERS + [audit]]
-                with cluster.connect() as db:
-                    db.execute("SELECT widen_races()")
-
-            if not (faults := run_together(jobs, rounds)):
-                with primary.connect() as source, standby.connect() as db:
-                    end = one(source, "SELECT pg_current_wal_flush_lsn()")
-                    wait_until(lambda: one(db, "SELECT pg_last_wal_replay_lsn() >= %s", end))
-                    audit(db, random.Random(0))
-                standby.stop()
-                primary.stop()
-            lines = (primary.log.read_text() + standby.log.read_text()).splitlines()
+            try:
+                faults = run_on_both(primary, standby, rounds)
+            except psycopg.Error as error:  # backends race as soon as they connect
+                faults = [str(error)]
+            logs = [cluster.log.read_text(errors="replace") for cluster in (primary, standby)]
+    lines = "".join(logs).splitlines()
     return faults + [line for line in lines if any(sign in line for sign in TROUBLE)]
 
 

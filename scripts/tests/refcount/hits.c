@@ -17,6 +17,7 @@
 
 PG_FUNCTION_INFO_V1(widen_races);
 PG_FUNCTION_INFO_V1(check_pages);
+PG_FUNCTION_INFO_V1(check_block);
 PG_FUNCTION_INFO_V1(replay_reads);
 
 #define HELD 3
@@ -122,6 +123,18 @@ check_pages(PG_FUNCTION_ARGS)
 	pg_prng_seed(&random_state, PG_GETARG_INT32(2));
 	napping = true;
 	read_at_random(rel, PG_GETARG_INT32(1), true);
+	relation_close(rel, AccessShareLock);
+	PG_RETURN_VOID();
+}
+
+Datum
+check_block(PG_FUNCTION_ARGS)
+{
+	Relation rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	Buffer buffer = ReadBuffer(rel, PG_GETARG_INT32(1));
+
+	check_page(rel, PG_GETARG_INT32(1), buffer);
+	ReleaseBuffer(buffer);
 	relation_close(rel, AccessShareLock);
 	PG_RETURN_VOID();
 }
