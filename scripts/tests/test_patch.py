@@ -99,7 +99,10 @@ def test_the_command_prints_the_series_or_writes_its_files(cli, tree, mbox, tmp_
     out = tmp_path / "new" / "v1"
     cli("patch", "--source", tree, "--steps", "Direct, lookup", "--out", out)
     assert [file.name[:9] for file in sorted(out.iterdir())] == ["0001-Find", "0002-Retu"]
-    assert not any(b"buf_refcount" in file.read_bytes() for file in out.iterdir())
+    for text in map(bytes.decode, contents(out).values()):
+        assert "buf_refcount" not in text
+        assert "leaves out" in text
+    assert b"leaves out" not in mbox
     assert "not empty" in cli("patch", "pg19", "--source", tree, "--out", out, exit_code=2).stderr
     assert contents(tree) == before
 

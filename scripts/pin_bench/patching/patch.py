@@ -69,18 +69,20 @@ def _series(tree: Tree, wanted: Sequence[str]) -> Iterator[Commit]:
         done.append(name)
         ours = Materials(tree, tuple(done))
         step.edit(draft, ours)
-        message = f"{ours.text(f'{name}/message.txt')}\n{_gain(name)}"
+        message = f"{ours.text(f'{name}/message.txt')}\n{_gain(done)}"
         yield Commit(message, dict(sorted(draft.files.items())))
 
 
-def _gain(step: str) -> str:
-    """The paragraph of a message that gives the series' speed before and after the step."""
+def _gain(done: Sequence[str]) -> str:
+    """The part of a message that gives the series' speed before and after the latest step."""
     gains = json.loads((materials.folder() / "gains.json").read_text())
-    position = designs.STEPS.index(step)
+    position = designs.STEPS.index(done[-1])
     lines = [textwrap.fill(gains["method"], 72), ""]
     for work, speeds in gains["times as fast"].items():
         before, after = [1, *(speeds[name] for name in designs.STEPS)][position : position + 2]
         lines.append(f"  {work:<48}{before:5.2f} -> {after:.2f}")
+    if len(done) <= position:
+        lines += ["", "Those figures include refcount commits that this series leaves out."]
     return "\n".join(lines) + "\n"
 
 
