@@ -55,11 +55,11 @@ def _list_pins_in_owners(draft: Draft, our: Materials) -> None:
         with resowner.within("ResourceOwnerCreate") as f:
             f.insert_after("owner->name = name;", "\tdlist_init(&owner->listed_pins);\n")
         with resowner.within("ResourceOwnerForget") as f:
-            f.insert_after(
-                "Assert(!owner->sorted);",
-                "\n\t/* Try this first, as a search for what is not an item is slow. */\n"
-                f"\tif ({is_pin} &&\n\t\tForgetListedPin(owner, DatumGetInt32(value)))\n"
-                "\t\treturn;\n",
+            f.insert_before(
+                "if (owner->nhash > 0)",
+                "\t/* Not last, as searching the hash for what it lacks is slow. */\n"
+                f"\tif (unlikely({is_pin}) &&\n"
+                "\t\tForgetListedPin(owner, DatumGetInt32(value)))\n\t\treturn;\n\n",
             )
         with resowner.within("ResourceOwnerReleaseAll") as f:
             f.insert_before(
