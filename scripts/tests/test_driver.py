@@ -70,6 +70,7 @@ def test_sweep_and_report(cli, tmp_path, temporary):
     assert "never overwritten" in cli("--out", folder, exit_code=2).stderr
 
 
+@pytest.mark.slow
 def test_all_makes_one_report_that_opens_with_findings(cli, tmp_path, temporary):
     done = cli("all", "--server", 18, "--rounds", 1, "--out", "out", env={"TMPDIR": str(temporary)})
     names = ["sweep", "contention", "pool", "queries", "refcount", "scaling", "visibility"]

@@ -298,6 +298,14 @@ def test_an_endless_query_is_stopped_with_the_way_out(newest, tmp_path):
         measure_text(newest, tmp_path, "SELECT pg_sleep(1e6)", time_limit=1)
 
 
+def test_the_slowest_server_sets_the_work_of_a_round(newest, tmp_path):
+    (tmp_path / "q.sql").write_text("SELECT pg_sleep(current_setting('my.seconds')::float)")
+    servers = [api.ServerSpec(address(newest), {"my.seconds": nap}) for nap in ("0", "0.03")]
+    queries = Queries(query=[tmp_path / "q.sql"])
+    results = api.compare(queries, servers, api.Sizing(rounds=1), out=tmp_path / "out")
+    assert 1 <= results.samples["turn"].max() <= 8
+
+
 def test_each_query_gets_a_row(newest, tmp_path):
     (tmp_path / "=my first.sql").write_text("SELECT generate_series(1, 3)")
     results = measure_text(newest, tmp_path, "SELECT 1", "--query", tmp_path / "=my first.sql")

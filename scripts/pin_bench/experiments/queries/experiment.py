@@ -137,7 +137,7 @@ class Queries(scripts.WithScripts, Experiment[QueryCell]):
             self.facts = (*self.facts, *scripts.FACTS)  # type: ignore[misc]
         self._own_queries: dict[str, files.SqlFile] = {}
         self._schemas: dict[tuple[Server, QueryCell], Schema] = {}
-        # The first server's sets the work for all.
+        # The first server's has the rows that all must give.
         self._looks: dict[QueryCell, dict[Server, FirstLook]] = {}
         self._purpose = Purpose()
         self._timeout = "0"
@@ -313,7 +313,8 @@ class Queries(scripts.WithScripts, Experiment[QueryCell]):
     def _executions_in_round(self, cell: QueryCell) -> int:
         if self._purpose.counting:
             return 1
-        ns = max(1, self._first_look(cell).execution.ns)
+        # The slowest server sets it, or a large slowdown would overrun the time limit.
+        ns = max(1, *(look.execution.ns for look in self._looks[cell].values()))
         return round(max(1, ROUND_NS / ns, min(FEW_EXECUTIONS, LONG_ROUND_NS / ns)))
 
     def _turns(self, cell: QueryCell) -> int:
