@@ -28,6 +28,7 @@ if __name__ == "__main__":
         python = python / "bin/python"
         project = folder / "project"
         subprocess.run(["git", "clone", "--quiet", CHECKOUT, project], check=True)
+        subprocess.run([python, "-m", "ensurepip"], check=True, capture_output=True)
         install = ["-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--no-compile"]
         subprocess.run(
             [python, *install, "-e", project, "pytest", "pytest-xdist", "hypothesis"], check=True
