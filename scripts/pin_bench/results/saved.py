@@ -58,7 +58,8 @@ def join(
     """
     first, *_ = each = list(runs.values())
     _check_comparable(each)
-    seen = pd.concat(_cells(results, wanted) for results in each).value_counts(sort=False)
+    cells = pd.concat(_cells(results, wanted) for results in each)
+    seen = cells.groupby(first.keys, sort=False).size()
     common = seen[seen == len(each)].index.to_frame(index=False)
     if common.empty:
         raise BenchError("the folders have no cell in common; run them with the same options")
