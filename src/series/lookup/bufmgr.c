@@ -58,6 +58,19 @@ PinBufferIfValid(BufferDesc *buf, Buffer buffer, BufferAccessStrategy strategy)
 			if (likely(pg_atomic_compare_exchange_u32(&buf->state, &state, pinned)))
 				break;
 #endif
+
+			/*
+			 * Another backend is using this buffer.  With no mapping lock to
+			 * space us out, retrying at once would drag the cache line back
+			 * and forth for every step, so let that backend finish first.
+			 */
+			for (int spins = 0; spins < 16; spins++)
+				SPIN_DELAY();
+#ifdef SERIES_SINCE_19
+			state = pg_atomic_read_u64(&buf->state);
+#else
+			state = pg_atomic_read_u32(&buf->state);
+#endif
 		}
 
 		VALGRIND_MAKE_MEM_DEFINED(BufHdrGetBlock(buf), BLCKSZ);
