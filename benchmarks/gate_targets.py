@@ -26,7 +26,8 @@ def unchanged() -> None:
         assert run.gate and run.seconds
         outcomes[run.gate.outcome] += 1
         seconds.append(run.seconds)
-    print(f"{dict(outcomes)}, after {np.median(seconds):.0f} s and at most {max(seconds):.0f} s")
+    print(f"It passed {outcomes['passed']} times in {GATES}, and failed {outcomes['failed']}.")
+    print(f"A gate took {np.median(seconds):.0f} s in the median and {max(seconds):.0f} s at most.")
 
 
 def _by_connection_string(loops: int) -> None:
@@ -43,8 +44,10 @@ def _by_connection_string(loops: int) -> None:
                 errors += list(np.abs(np.log(table["ratio"])))
                 alarms += bool({"faster", "slower"} & set(table["verdict"]))
     median, worst = np.expm1(np.quantile(errors, [0.5, 1]))
-    print(f"beside {loops} busy loops: off by {median:.1%} in the median, at worst {worst:.1%}")
-    print(f"{alarms} of {STARTS * len(experiments)} tables had a false alarm")
+    print(
+        f"Beside {loops} busy loops they differed by {median:.1%} in the median and {worst:.1%} at "
+        f"worst, and {alarms} of {STARTS * len(experiments)} tables had a false alarm."
+    )
 
 
 def starts() -> None:

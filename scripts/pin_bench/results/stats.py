@@ -30,7 +30,7 @@ LOOK_GROWTH = 1.25
 
 # The least that two runs are taken to differ by for no reason in the server, as a log ratio.
 MIN_DRIFT = 0.03
-# How far two starts of one server can differ, likewise. docs/method.md has the measurement.
+# How far two starts of one server can differ, likewise. docs/results.md has the measurement.
 RESTART_ALLOWANCE = 0.08
 # How closely a count of instructions repeats, likewise.
 COUNT_REPEATABILITY = 0.001
