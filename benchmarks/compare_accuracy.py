@@ -88,9 +88,11 @@ def planted_verdicts(results: Results) -> list[str]:
 
 def summarize(name: str, tables: list[Table]) -> None:
     rms = math.sqrt(np.mean(np.square(np.log([table.ratios for table in tables]))))
-    alarms = "-" if tables[0].alarm is None else sum(bool(table.alarm) for table in tables)
+    alarms = f"{sum(bool(table.alarm) for table in tables)} of {len(tables)}"
+    if tables[0].alarm is None:
+        alarms = "gives no verdict"
     seconds = statistics.median(table.seconds for table in tables)
-    print(f"| {name} | {seconds:.1f} s | {rms:.2%} | {alarms} of {len(tables)} |")
+    print(f"| {name} | {seconds:.1f} s | {rms:.2%} | {alarms} |")
 
 
 def main(args: argparse.Namespace) -> None:
@@ -126,8 +128,10 @@ def main(args: argparse.Namespace) -> None:
     for name, found in tables.items():
         summarize(name, found)
     caught = np.array(planted) == "slower"
-    print(f"\n3% planted: {caught.mean():.0%} of cells called slower, ", end="")
-    print(f"and {caught[quietest].mean():.0%} in the quietest quarter")
+    print(
+        f"\nWith a 3% slowdown planted, {caught.mean():.0%} of cells were called slower, ", end=""
+    )
+    print(f"and {caught[quietest].mean():.0%} in the quietest quarter.")
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def moved_code() -> None:
     print(
         f"Shifting the code inside the hot functions changed the time by "
         f"{np.sqrt(np.mean(errors**2)):.1%} "
-        f"(rms), and by {np.expm1(errors.max()):.1%} at most"
+        f"(rms), and by {np.expm1(errors.max()):.1%} at most."
     )
     print(
         "Verdicts:", ", ".join(f"{n} {name}" for name, n in table["verdict"].value_counts().items())
