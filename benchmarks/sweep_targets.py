@@ -16,6 +16,7 @@ from pin_bench.servers.cluster import Cluster, restart
 from pin_bench.servers.launcher import running
 
 ROUNDS = 10
+SAMPLES = 21  # as many as pin_bench() takes; the first few after loading the pages run slow
 
 
 def timed_ms(db: Connection, query: str, *parameters: Any) -> float:
@@ -38,7 +39,7 @@ def against_plain_loop(server: Cluster) -> None:
                 db = session.connection
                 ours = one(db, "SELECT ns_per_op FROM pin_bench(%s, seed => %s)", pins, seed)
                 query = "SELECT plain_loop('pages', %s, %s, 8192)"
-                plain = statistics.median(one(db, query, pins, pins + 4096) for _ in range(3))
+                plain = statistics.median(one(db, query, pins, pins + 4096) for _ in range(SAMPLES))
             ratios.append(ours / plain)
         print(f"read / plain loop at {pins} pins: {shown(stats.estimate(ratios))}")
 
