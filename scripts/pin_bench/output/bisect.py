@@ -32,8 +32,9 @@ def _conclusion(record: Bisection, finding: Finding) -> str:
                 "cell. Name other cells, or lower --margin."
             )
         return (
-            "No culprit: the ends were not shown to differ before time ran out. Name fewer cells, "
-            "raise --time-limit, or try --metric instructions."
+            f"No culprit: the ends were not shown to differ by more than {record.margin * 100:g}% "
+            "before time ran out. Lower --margin, name fewer cells, raise --time-limit, or try "
+            "--metric instructions."
         )
 
     commit = f'{until}, "{text.printable(record.subjects[finding.until])}"'
