@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pin_bench.errors import BenchError
@@ -113,6 +113,7 @@ def take_turn(
     return Turn([row["ns_per_op"] for row in rows], sum(row["ops"] for row in rows), facts)
 
 
-def fill_pool(session: Session, pool: str) -> None:
+def age_pool(session: Session, cells: Sequence[Any]) -> None:
     """The slowest part of a round, which all servers can do at once."""
-    sample_rows(session, {"pins": 1, "pages": 1, "pool": pool, "ops": 1, "samples": 1})
+    if cells[0].pool == "aged":
+        sample_rows(session, {"pins": 1, "pages": 1, "pool": "aged", "ops": 1, "samples": 1})

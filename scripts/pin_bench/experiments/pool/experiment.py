@@ -19,8 +19,8 @@ from pin_bench.experiments.pins import (
     POOLS,
     RESERVED_BUFFERS,
     SAMPLES,
+    age_pool,
     buffers_that_fit,
-    fill_pool,
     own_pool,
     require_memory,
     room_on,
@@ -134,10 +134,6 @@ class Pool(Experiment[PoolCell]):
                 grid = product(sizes, [order], [state], (self.pins or [1])[:1], PARTS)
                 cells += map(PoolCell._make, grid)
 
-        def warm_up(session: Session, own: Sequence[PoolCell]) -> None:
-            if own[0].pool == "aged":
-                fill_pool(session, "aged")
-
         return Plan(
             cells,
             seconds=50,
@@ -145,7 +141,7 @@ class Pool(Experiment[PoolCell]):
             # All rise together, so that a fresh pool holds no more than the working set.
             block=lambda cell: cell.pool == "small",
             backend=lambda cell: (cell.layer, cell.pins),
-            warm_up=warm_up,
+            warm_up=age_pool,
         )
 
     def _unfit(self, server: Server, cell: PoolCell) -> str | None:

@@ -22,8 +22,8 @@ from pin_bench.experiments.pins import (
     RESERVED_BUFFERS,
     SHAPES,
     SPARE_PAGES,
+    age_pool,
     buffers_that_fit,
-    fill_pool,
     own_pool,
     require_memory,
     room_on,
@@ -142,10 +142,6 @@ class Sweep(WithSetup, Experiment[PinCell]):
                 "temp_buffers": str(max(MIN_POOL, 2 * needed))
             }
 
-        def warm_up(session: Session, own: Sequence[PinCell]) -> None:
-            if own[0].pool == "aged":
-                fill_pool(session, "aged")
-
         changed = {"pages", "relation", "background", "stride", "pressure"}
         return Plan(
             cells,
@@ -158,7 +154,7 @@ class Sweep(WithSetup, Experiment[PinCell]):
             backend=lambda cell: cell._replace(pins=0),
             # With two, one disturbed turn spoils a round; the median of four ignores it.
             turns=4,
-            warm_up=warm_up,
+            warm_up=age_pool,
             contrib=self.may_need_contrib(),
         )
 
